@@ -1,0 +1,31 @@
+"""Run a program and differentiate it. Engines know arrays, not perceptrons."""
+
+from typing import Protocol
+
+import jax
+
+from qperceptron.engines import kernel, xla
+from qperceptron.engines.program import PauliString, Program
+
+
+class Engine(Protocol):
+    def evolve(self, program: Program, states: jax.Array) -> jax.Array:
+        """Final amplitudes, shape `(states, times, 2**qubits)`."""
+
+    def expect(self, program: Program, states: jax.Array, strings: tuple[PauliString, ...]) -> jax.Array:
+        """The mean of each Pauli string, shape `(states, times, strings)`."""
+
+    def working_states(self, n_qubits: int, n_runs: int) -> int:
+        """How many state vectors it holds at once, to evolve `n_runs` states and times."""
+
+
+ENGINES: dict[str, Engine] = {"kernel": kernel, "xla": xla}
+
+
+def choose(name: str = "auto") -> str:
+    """The engine that `name` stands for: "auto" is the kernel on a CPU, and XLA on any other device."""
+    if name == "auto":
+        return "kernel" if jax.default_backend() == "cpu" else "xla"
+    if name not in ENGINES:
+        raise ValueError(f"`engine` must be one of {['auto', *ENGINES]}, got {name!r}.")
+    return name

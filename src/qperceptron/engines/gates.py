@@ -1,0 +1,56 @@
+"""One-qubit gates, each held as the state that it makes from |0>.
+
+The gate [[a, -b*], [b, a*]] is the four numbers (Re a, Im a, Re b, Im b). A pair of amplitudes has the same
+form, so `multiply` both composes gates and applies them. It uses only + - *, and so serves JAX arrays, the
+kernel's vectors and Numba's scalars alike.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+Parts = tuple[Any, Any, Any, Any]
+
+IDENTITY = (1.0, 0.0, 0.0, 0.0)
+
+
+def multiply(left: Parts, right: Parts) -> Parts:
+    """The gate `left` applied after the gate, or to the amplitudes, `right`."""
+    ar, ai, br, bi = left
+    xr, xi, yr, yi = right
+    return (
+        ar * xr - ai * xi - br * yr - bi * yi,
+        ar * xi + ai * xr - br * yi + bi * yr,
+        ar * yr + ai * yi + br * xr - bi * xi,
+        ar * yi - ai * yr + br * xi + bi * xr,
+    )
+
+
+def inverse(gate: Parts) -> Parts:
+    return gate[0], -gate[1], -gate[2], -gate[3]
+
+
+def parts(gates: jax.Array) -> Parts:
+    """Split an array of gates, shape `(..., 4)`, into its four numbers."""
+    return gates[..., 0], gates[..., 1], gates[..., 2], gates[..., 3]
+
+
+def compose(later: jax.Array, earlier: jax.Array) -> jax.Array:
+    """Multiply two arrays of gates, shape `(..., 4)`."""
+    return jnp.stack(multiply(parts(later), parts(earlier)), -1)
+
+
+def from_euler(angles: jax.Array) -> jax.Array:
+    """Angles `(..., 3)` to the gates exp(-i c Z) exp(-i b X) exp(-i a Z), shape `(..., 4)`."""
+    a, b, c = angles[..., 0], angles[..., 1], angles[..., 2]
+    turned = jnp.stack([b, c + a, c - a])
+    (cos_b, cos_sum, cos_gap), (sin_b, sin_sum, sin_gap) = jnp.cos(turned), jnp.sin(turned)
+    return jnp.stack([cos_b * cos_sum, -cos_b * sin_sum, sin_b * sin_gap, -sin_b * cos_gap], -1)
+
+
+def to_matrices(gates: jax.Array) -> jax.Array:
+    """Gates `(..., 4)` to complex matrices `(..., 2, 2)`."""
+    ar, ai, br, bi = parts(gates)
+    a, b = jax.lax.complex(ar, ai), jax.lax.complex(br, bi)
+    return jnp.stack([jnp.stack([a, -b.conj()], -1), jnp.stack([b, a.conj()], -1)], -2)

@@ -1,0 +1,145 @@
+"""The bridge between JAX and the kernel: callbacks on JAX's own buffers, behind a custom gradient."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+from jax.experimental.buffer_callback import buffer_callback
+
+from qperceptron.engines.kernel.schedule import Run
+from qperceptron.engines.kernel.tape import Tape, flatten
+from qperceptron.engines.program import STATES, PauliString, Program, axis_length
+
+_MAX_SAVED_BYTES = 1 << 28  # past this, the backward sweep recomputes the final states
+
+
+def evolve(program: Program, states: jax.Array) -> jax.Array:
+    """Final amplitudes, shape `(states, times, 2**qubits)`."""
+    return _start(program, states, None)
+
+
+def expect(program: Program, states: jax.Array, strings: tuple[PauliString, ...]) -> jax.Array:
+    """The mean of each Pauli string, shape `(states, times, strings)`."""
+    return _start(program, states, strings)
+
+
+def _start(program: Program, states: jax.Array, strings: tuple[PauliString, ...] | None) -> jax.Array:
+    dtype = np.finfo(states.dtype).dtype
+    arrays, structure = jax.tree.flatten(program)
+    shapes = tuple(jax.ShapeDtypeStruct(array.shape, dtype) for array in arrays)
+    call = _plan(structure, shapes, strings, dtype, len(states))
+    return _run(call, flatten(program, dtype), states).reshape(len(states), call.tape.n_times, -1)
+
+
+class _Call:
+    """The callbacks for one shape of program and batch. Every array that crosses has two axes."""
+
+    def __init__(self, tape: Tape, n_states: int, n_sets: int) -> None:
+        self.tape, self.n_states, self.states_per_set = tape, n_states, n_states // n_sets
+        self.complex = np.result_type(tape.dtype, np.complex64)
+        self.saved_length = tape.n_times * tape.state_length
+        self.saves = n_states * self.saved_length * tape.dtype.itemsize <= _MAX_SAVED_BYTES
+
+    def forward(self, parameters: jax.Array, states: jax.Array, save: bool) -> list[jax.Array]:
+        tape = self.tape
+        run = Run(tape, tape.forward(save), self.states_per_set)
+
+        def callback(
+            count: int, parameters: Any, states: Any, results: Any, saved: Any = run.nothing
+        ) -> None:
+            run(count, parameters, states, results, saved, run.nothing, run.nothing)
+
+        if tape.strings is None:
+            shapes = [self._rows(tape.n_times << tape.n_inputs + tape.n_outputs, self.complex)]
+        else:
+            shapes = [self._rows(tape.n_times * len(tape.strings), tape.dtype)]
+        shapes += [self._rows(self.saved_length, tape.dtype)] * save
+        return self._call(callback, shapes, parameters, states)
+
+    def backward(
+        self, parameters: jax.Array, start: jax.Array, cotangent: jax.Array, to_states: bool
+    ) -> list[jax.Array]:
+        """`start` holds the saved final states, or else the inputs."""
+        run = Run(self.tape, self.tape.backward(self.saves, to_states), self.states_per_set)
+
+        def callback(
+            count: int,
+            parameters: Any,
+            start: Any,
+            cotangent: Any,
+            gradient: Any,
+            costates: Any = run.nothing,
+        ) -> None:
+            run(count, parameters, start, cotangent, start, gradient, costates)
+
+        shapes = [jax.ShapeDtypeStruct(parameters.shape, parameters.dtype)]
+        shapes += [self._rows(1 << self.tape.n_inputs, self.complex)] * to_states
+        return self._call(callback, shapes, parameters, start, cotangent)
+
+    def _rows(self, length: int, dtype: np.dtype) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((self.n_states, length), dtype)
+
+    def _call(
+        self, callback: Callable[..., None], shapes: list[jax.ShapeDtypeStruct], *inputs: jax.Array
+    ) -> list[jax.Array]:
+        def on_buffers(_: Any, outputs: list[Any], *inputs: Any) -> None:
+            arrays = [np.asarray(buffer).view(self.tape.dtype) for buffer in (*inputs, *outputs)]
+            mapped = arrays[-1].shape[:-2]
+            if mapped:
+                arrays = [_merge_mapped_axes(array, mapped) for array in arrays]
+            if 0 not in mapped:
+                callback(math.prod(mapped) * self.n_states, *arrays)
+
+        call = jax.custom_jvp(buffer_callback(on_buffers, shapes, vmap_method="expand_dims"))
+        call.defjvp(_refuse_higher_derivatives)
+        return call(*inputs)
+
+
+def _merge_mapped_axes(array: np.ndarray, mapped: tuple[int, ...]) -> np.ndarray:
+    """Fold the axes of `vmap` into the rows. The kernel reads an array that has none of them cyclically."""
+    if math.prod(array.shape[:-2]) > 1 and array.shape[:-2] != mapped:
+        array = np.ascontiguousarray(np.broadcast_to(array, mapped + array.shape[-2:]))
+    return array.reshape(-1, array.shape[-1])
+
+
+def _refuse_higher_derivatives(*_: Any) -> Any:
+    raise ValueError('The CPU kernel gives first derivatives in reverse mode only. Pass `engine="xla"`.')
+
+
+@lru_cache(maxsize=64)
+def _plan(
+    structure: Any,
+    shapes: tuple[Any, ...],
+    strings: tuple[PauliString, ...] | None,
+    dtype: np.dtype,
+    n_states: int,
+) -> _Call:
+    program = structure.unflatten(shapes)
+    return _Call(Tape(program, strings, dtype), n_states, axis_length(program, STATES))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _run(call: _Call, parameters: jax.Array, states: jax.Array) -> jax.Array:
+    return call.forward(parameters, states, save=False)[0]
+
+
+def _run_and_save(call: _Call, parameters: Any, states: Any) -> tuple[jax.Array, Any]:
+    results, *saved = call.forward(parameters.value, states.value, call.saves)
+    # The residuals' structure carries the flag: a leaf would arrive as a tracer.
+    wants_states = () if states.perturbed else None
+    return results, (parameters.value, saved[0] if saved else states.value, wants_states)
+
+
+def _pull_back(call: _Call, residuals: Any, cotangent: Any) -> tuple[Any, Any]:
+    if isinstance(cotangent, SymbolicZero):
+        return None, None
+    parameters, start, wants_states = residuals
+    gradient, *costates = call.backward(parameters, start, cotangent, wants_states is not None)
+    return gradient, costates[0] if costates else None
+
+
+_run.defvjp(_run_and_save, _pull_back, symbolic_zeros=True)

@@ -1,0 +1,7 @@
+"""The perceptron, the states that it takes and the observables that it measures."""
+
+from qperceptron.model.observables import PauliSum
+from qperceptron.model.perceptron import Perceptron
+from qperceptron.model.states import DensityMatrices, ProductStates, States
+
+__all__ = ["DensityMatrices", "PauliSum", "Perceptron", "ProductStates", "States"]

@@ -1,0 +1,266 @@
+"""The quantum perceptron."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qperceptron import engines
+from qperceptron.engines import gates
+from qperceptron.engines.program import ConditionalRotation, Program, Rotation
+from qperceptron.model import running
+from qperceptron.model.arrays import as_real, check_count, is_traced
+from qperceptron.model.observables import Measurement, Observables
+from qperceptron.model.states import States, as_states, guard_traced
+
+# For each parameter, the axes along which it can be tied.
+_AXES = {
+    "angles": {"layers": 0, "qubits": 2, "inputs": 2},
+    "couplings": {"layers": 0, "outputs": 1, "inputs": 2},
+    "detuning": {"layers": 0, "outputs": 1},
+    "drive": {"layers": 0, "outputs": 1},
+    "taus": {},
+}
+PARAMETERS = tuple(_AXES)
+
+
+class Perceptron(eqx.Module):
+    r"""N input qubits coupled to M output qubits, in L layers, run for T evolution times.
+
+    A layer is $U_2 e^{-i \tau H} U_1$, where $U_1$ and $U_2$ rotate every qubit and
+
+    $H = \sum_m (-\Delta_m + \sum_i J_{mi} Z_i) Z_m + \Omega_m X_m$.
+
+    This is an Equinox module: `jit`, `grad`, `vmap` and `scan` work on it. Make one with `from_arrays` or
+    `random`. A tied parameter is stored once, with a shorter axis; `arrays` gives the full shapes.
+
+    Examples:
+        An output that flips exactly when input 0 is |0>:
+
+        >>> from qperceptron import ProductStates
+        >>> model = Perceptron.from_arrays(
+        ...     angles=np.zeros((1, 2, 3, 3)), couplings=[[[1, 0]]], detuning=[[1]], drive=[[np.pi / 2]], taus=[1]
+        ... )
+        >>> z = model.expect(ProductStates.from_bits([[0, 1], [1, 0]]))
+        >>> [round(float(value), 3) for value in z[:, 0, 0]]
+        [-1.0, 0.758]
+    """
+
+    angles: jax.Array
+    couplings: jax.Array
+    detuning: jax.Array
+    drive: jax.Array
+    taus: jax.Array
+    n_inputs: int = eqx.field(static=True)
+    n_outputs: int = eqx.field(static=True)
+    n_layers: int = eqx.field(static=True)
+    # For each parameter with frozen entries, its name and their mask. Bytes are hashable, as `jit` needs.
+    frozen: tuple[tuple[str, bytes], ...] = eqx.field(static=True, default=(), repr=False)
+
+    @classmethod
+    def from_arrays(
+        cls, *, angles: Any, couplings: Any, detuning: Any, drive: Any, taus: Any, input_drive: None = None
+    ) -> "Perceptron":
+        """A perceptron with these parameters, all of them trainable.
+
+        Args:
+            angles: Shape `(L, 2, N + M, 3)`: $U_1$, then $U_2$. (a, b, c) is exp(-icZ) exp(-ibX) exp(-iaZ).
+            couplings: J in rad/us, shape `(L, M, N)`.
+            detuning: In rad/us, shape `(L, M)`.
+            drive: In rad/us, shape `(L, M)`.
+            taus: Evolution times in us, shape `(T,)`.
+            input_drive: Must be None: inputs are not driven during a pulse.
+        """
+        if input_drive is not None:
+            raise ValueError("Driven inputs are not supported: `input_drive` must be None.")
+        given = dict(zip(PARAMETERS, (angles, couplings, detuning, drive, taus), strict=True))
+        arrays = {name: as_real(value, name) for name, value in given.items()}
+        for name, ndim, axes in ("couplings", 3, "(layers, outputs, inputs)"), ("taus", 1, "(times,)"):
+            if arrays[name].ndim != ndim or not arrays[name].size:
+                raise ValueError(
+                    f"`{name}` must have shape {axes}, none of them 0, got {arrays[name].shape}."
+                )
+        n_layers, n_outputs, n_inputs = arrays["couplings"].shape
+        model = cls(**arrays, n_inputs=n_inputs, n_outputs=n_outputs, n_layers=n_layers, frozen=())
+        for name, shape in model._full_shapes().items():
+            if arrays[name].shape != shape:
+                raise ValueError(
+                    f"`{name}` must have shape {shape}, since `couplings` gives {n_layers} layers, "
+                    f"{n_outputs} outputs and {n_inputs} inputs; got {arrays[name].shape}."
+                )
+        return model
+
+    @classmethod
+    def random(
+        cls,
+        n_inputs: int,
+        n_outputs: int = 1,
+        n_layers: int = 1,
+        *,
+        taus: Any = (1.0,),
+        angle_scale: float = 0.1,
+        coupling_scale: float = 1.0,
+        seed: int | np.random.Generator | None = None,
+    ) -> "Perceptron":
+        """A starting point for training.
+
+        Angles and couplings are normal with the given widths, detunings are N(0, 1), and drives N(1, 0.1^2).
+        """
+        for name, count in ("n_inputs", n_inputs), ("n_outputs", n_outputs), ("n_layers", n_layers):
+            check_count(count, name)
+        rng = np.random.default_rng(seed)
+        return cls.from_arrays(
+            angles=rng.normal(0, angle_scale, (n_layers, 2, n_inputs + n_outputs, 3)),
+            couplings=rng.normal(0, coupling_scale, (n_layers, n_outputs, n_inputs)),
+            detuning=rng.normal(0, 1, (n_layers, n_outputs)),
+            drive=rng.normal(1, 0.1, (n_layers, n_outputs)),
+            taus=taus,
+        )
+
+    def expect(
+        self, states: Any, *, observables: Observables | None = None, engine: str = "auto"
+    ) -> jax.Array:
+        """Expectation values, shape `(B, T, observables)`.
+
+        Args:
+            states: An array `(B, 2**N)`, `ProductStates` or `DensityMatrices`.
+            observables: A `PauliSum`, a string such as "X0 Z1", a dict of strings and coefficients, or a
+                list of these. By default, Z on each output.
+            engine: "kernel" (the default on a CPU) or "xla", which also has forward and higher derivatives.
+        """
+        states = as_states(states, self.n_inputs)
+        measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
+        return _run(self, states, measurement, engines.choose(engine), is_traced(states))
+
+    def evolve(self, states: Any, *, engine: str = "auto") -> jax.Array:
+        """Final amplitudes, shape `(B, T, 2**(N + M))`, global phase included.
+
+        `DensityMatrices` give final density matrices, shape `(B, T, 2**(N + M), 2**(N + M))`.
+        """
+        states = as_states(states, self.n_inputs)
+        return _run(self, states, None, engines.choose(engine), is_traced(states))
+
+    def effective_operators(
+        self, observables: Observables | None = None, *, engine: str = "auto"
+    ) -> jax.Array:
+        """Matrices W on the inputs, with `expect(psi)` equal to <psi|W|psi>: `(T, observables, 2**N, 2**N)`."""
+        measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
+        return _effective_operators(self, measurement, engines.choose(engine))
+
+    def tie(self, **axes: str | Sequence[str]) -> "Perceptron":
+        """Share parameters along axes. The first entry along each axis becomes the shared value.
+
+        `angles="qubits"` makes every rotation global, and `angles="inputs"` leaves the outputs their own.
+        `couplings` can be tied across "inputs" and "outputs", `detuning` and `drive` across "outputs", and
+        all four across "layers".
+
+        Examples:
+            >>> Perceptron.random(4, n_layers=3).tie(couplings="layers").couplings.shape
+            (1, 1, 4)
+        """
+        arrays, trainable = self._stored(), self.trainable()._stored()
+        for name, across in axes.items():
+            for label in [across] if isinstance(across, str) else across:
+                if label not in _AXES[_known(name)]:
+                    raise ValueError(f"`{name}` can be tied across {list(_AXES[name])}, not {label!r}.")
+                axis, kept = _AXES[name][label], np.array([0])
+                if (name, label) == ("angles", "inputs") and (length := arrays[name].shape[axis]) > 1:
+                    kept = np.r_[0, length - self.n_outputs : length]
+                arrays[name], trainable[name] = (each[name].take(kept, axis) for each in (arrays, trainable))
+        return replace(self, **arrays)._with_trainable(trainable)
+
+    def freeze(self, *names: str, **masks: Any) -> "Perceptron":
+        """Give whole parameters, or the entries where a mask is true, a zero gradient and no updates.
+
+        Examples:
+            >>> model = Perceptron.random(2).freeze("taus", couplings=[True, False])
+            >>> model.trainable().couplings.tolist()
+            [[[False, True]]]
+        """
+        trainable = self.trainable()._stored()
+        for name, mask in {**masks, **dict.fromkeys(names, True)}.items():
+            shape = trainable[_known(name)].shape
+            try:
+                trainable[name] = trainable[name] & ~np.broadcast_to(np.asarray(mask, bool), shape)
+            except ValueError:
+                raise ValueError(
+                    f"The mask for `{name}` must broadcast to {shape}, got {np.shape(mask)}."
+                ) from None
+        return self._with_trainable(trainable)
+
+    def unfreeze(self, *names: str) -> "Perceptron":
+        """Make the named parameters trainable again; with no name, all of them."""
+        thawed = {_known(name) for name in names or PARAMETERS}
+        return replace(self, frozen=tuple(entry for entry in self.frozen if entry[0] not in thawed))
+
+    def trainable(self) -> "Perceptron":
+        """A pytree like this one that is true where an entry is not frozen."""
+        masks: dict[str, Any] = {name: np.ones(array.shape, bool) for name, array in self._stored().items()}
+        for name, mask in self.frozen:
+            masks[name] = ~np.frombuffer(mask, bool).reshape(masks[name].shape)
+        return replace(self, **masks)
+
+    def arrays(self) -> dict[str, jax.Array]:
+        """The arguments of `from_arrays` that give the same dynamics, with tied values repeated."""
+        arrays, trainable = self._stored(), self.trainable()._stored()
+        for name, _ in self.frozen:
+            arrays[name] = jnp.where(trainable[name], arrays[name], jax.lax.stop_gradient(arrays[name]))
+        if (length := self.angles.shape[2]) not in (1, self.n_inputs + self.n_outputs):
+            arrays["angles"] = arrays["angles"][:, :, np.r_[[0] * self.n_inputs, 1:length]]
+        return {name: jnp.broadcast_to(arrays[name], shape) for name, shape in self._full_shapes().items()}
+
+    def program(self) -> Program:
+        """The operations that the engines run. Each layer's U2 is merged into the next one's U1."""
+        arrays = self.arrays()
+        first, second = jnp.unstack(gates.from_euler(arrays["angles"]), axis=1)
+        merged = jnp.concatenate([first[:1], gates.compose(first[1:], second[:-1])])
+        pulse = ConditionalRotation(
+            arrays["couplings"][:, None, None],
+            arrays["detuning"][:, None, None],
+            arrays["drive"][:, None, None],
+            arrays["taus"][None, None],
+            controls=tuple(range(self.n_inputs)),
+            targets=tuple(range(self.n_inputs, self.n_inputs + self.n_outputs)),
+        )
+        blocks = (Rotation(merged[:, None, None]), pulse), (Rotation(second[-1:, None, None]),)
+        return Program(blocks, self.n_inputs, self.n_outputs)
+
+    def _stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in PARAMETERS}
+
+    def _full_shapes(self) -> dict[str, tuple[int, ...]]:
+        fields = self.n_layers, self.n_outputs
+        angles = self.n_layers, 2, self.n_inputs + self.n_outputs, 3
+        shapes = angles, (*fields, self.n_inputs), fields, fields, self.taus.shape
+        return dict(zip(PARAMETERS, shapes, strict=True))
+
+    def _with_trainable(self, trainable: dict[str, np.ndarray]) -> "Perceptron":
+        frozen = tuple((name, (~mask).tobytes()) for name, mask in trainable.items() if not mask.all())
+        return replace(self, frozen=frozen)
+
+
+def _known(name: str) -> str:
+    if name not in PARAMETERS:
+        raise ValueError(f"There is no parameter {name!r}. The parameters are {', '.join(PARAMETERS)}.")
+    return name
+
+
+@partial(jax.jit, static_argnames=("engine", "guard"))
+def _run(
+    model: Perceptron, states: States, measurement: Measurement | None, engine: str, guard: bool
+) -> jax.Array:
+    if measurement is None:
+        result = running.evolve(model.program(), states, engine)
+    else:
+        result = running.expect(model.program(), states, measurement, engine)
+    return guard_traced(result, states) if guard else result
+
+
+@partial(jax.jit, static_argnames="engine")
+def _effective_operators(model: Perceptron, measurement: Measurement, engine: str) -> jax.Array:
+    return running.effective_operators(model.program(), measurement, engine)

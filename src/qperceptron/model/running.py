@@ -1,0 +1,78 @@
+"""Run a program on any kind of states: pick the engine and the precision, and check that the job fits."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from qperceptron import engines
+from qperceptron.engines.program import TIMES, Program, axis_length
+from qperceptron.engines.xla import apply_pauli
+from qperceptron.limits import check_fits
+from qperceptron.model.observables import Measurement
+from qperceptron.model.states import DensityMatrices, ProductStates, States
+
+_einsum = partial(jnp.einsum, precision="highest")
+
+
+def expect(program: Program, states: States, measurement: Measurement, engine: str) -> jax.Array:
+    program, states = _same_precision(program, states)
+    if isinstance(states, DensityMatrices):
+        operators = effective_operators(program, measurement, engine)
+        return _einsum("tkij,bji->btk", operators, states.matrices).real
+    _check_fits(program, len(states), engine, outputs=0)
+    return measurement.combine(engines.ENGINES[engine].expect(program, _dense(states), measurement.strings))
+
+
+def evolve(program: Program, states: States, engine: str) -> jax.Array:
+    program, states = _same_precision(program, states)
+    n_runs = len(states) * axis_length(program, TIMES)
+    if isinstance(states, DensityMatrices):
+        columns = _evolve_basis(program, engine, outputs=2 * n_runs << program.n_qubits)
+        return _einsum("itp,bij,jtq->btpq", columns, states.matrices, columns.conj())
+    _check_fits(program, len(states), engine, outputs=n_runs)
+    return engines.ENGINES[engine].evolve(program, _dense(states))
+
+
+def effective_operators(program: Program, measurement: Measurement, engine: str) -> jax.Array:
+    """What each observable measures on the inputs, shape `(times, observables, 2**inputs, 2**inputs)`."""
+    copies = axis_length(program, TIMES) * len(measurement.strings) << program.n_inputs
+    columns = _evolve_basis(program, engine, outputs=2 * copies)
+    images = measurement.combine(
+        jnp.stack([apply_pauli(columns, string) for string in measurement.strings], -1)
+    )
+    return _einsum("itp,jtpk->tkij", columns.conj(), images)
+
+
+def _evolve_basis(program: Program, engine: str, outputs: int) -> jax.Array:
+    size = 2**program.n_inputs
+    _check_fits(program, size, engine, outputs + size * axis_length(program, TIMES))
+    basis = jnp.eye(size, dtype=jnp.result_type(*jax.tree.leaves(program), jnp.complex64))
+    return engines.ENGINES[engine].evolve(program, basis)
+
+
+def _dense(states: States) -> jax.Array:
+    return jnp.asarray(states.to_dense() if isinstance(states, ProductStates) else states)
+
+
+def _same_precision(program: Program, states: States) -> tuple[Program, States]:
+    """Single precision if every floating-point array has it, else double."""
+    floating = [array for array in jax.tree.leaves((program, states)) if array.dtype.kind in "fc"]
+    complex_type = jnp.result_type(*floating, jnp.complex64)
+    return (
+        jax.tree.map(lambda array: array.astype(jnp.finfo(complex_type).dtype), program),
+        jax.tree.map(lambda array: array.astype(complex_type), states),
+    )
+
+
+def _check_fits(program: Program, n_states: int, engine: str, outputs: int) -> None:
+    """`outputs` counts the full state vectors that the caller keeps."""
+    n_runs = n_states * axis_length(program, TIMES)
+    vectors = engines.ENGINES[engine].working_states(program.n_qubits, n_runs) + outputs
+    amplitudes = (n_states << program.n_inputs) + (vectors << program.n_qubits)
+    check_fits(
+        2 * jax.tree.leaves(program)[0].dtype.itemsize * amplitudes,
+        f"Evolving {n_states} states of {program.n_inputs} inputs and {program.n_outputs} outputs",
+        "Each qubit doubles the need: use fewer qubits, fewer states at a time, or single precision.",
+        (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"),
+    )

@@ -1,0 +1,175 @@
+"""The three kinds of input states, and the checks that they are physical."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qperceptron.model.arrays import Array, as_numbers, is_traced
+
+TOLERANCE = 1e-4  # on squared norms, traces and eigenvalues; single precision and four typed digits pass
+
+
+class _Batch(eqx.Module):
+    """A batch of states. `len` and indexing act on its rows."""
+
+    def __len__(self) -> int:
+        return len(jax.tree.leaves(self)[0])
+
+    def __getitem__(self, rows: Any) -> Any:
+        rows = np.array([rows]) if isinstance(rows, int | np.integer) else rows
+        return jax.tree.map(lambda array: array[rows], self)
+
+
+class ProductStates(_Batch):
+    """Unentangled states, given by each qubit's two amplitudes: shape `(batch, inputs, 2)`.
+
+    Examples:
+        >>> ProductStates.from_bits([[0, 1]]).to_dense().tolist()
+        [[0, 1, 0, 0]]
+    """
+
+    amplitudes: Array
+
+    def __init__(self, amplitudes: Any) -> None:
+        self.amplitudes = as_numbers(amplitudes, "amplitudes")
+        if self.amplitudes.ndim != 3 or self.amplitudes.shape[2] != 2 or not self.amplitudes.shape[1]:
+            raise ValueError(
+                f"`ProductStates` needs the shape (batch, inputs, 2), got {self.amplitudes.shape}."
+            )
+
+    @classmethod
+    def from_bits(cls, bits: Any) -> "ProductStates":
+        """Basis states, from zeros and ones of shape `(batch, inputs)`."""
+        bits = as_numbers(bits, "bits")
+        if bits.ndim != 2:
+            raise ValueError(f"Bits must have the shape (rows, sites), got {bits.shape}.")
+        if not is_traced(bits) and len(wrong := np.argwhere((bits != 0) & (bits != 1))):
+            row, site = wrong[0]
+            raise ValueError(f"Bits must be 0 or 1, but row {row} has {bits[row, site]} at site {site}.")
+        return cls((bits[..., None] == np.array([[[0, 1]]])).astype(np.int8))
+
+    def to_dense(self) -> Array:
+        """State vectors, shape `(batch, 2**inputs)`."""
+
+        def product(factors: Array) -> Array:
+            if factors.shape[1] == 1:
+                return factors[:, 0]
+            high, low = (
+                product(factors[:, : factors.shape[1] // 2]),
+                product(factors[:, factors.shape[1] // 2 :]),
+            )
+            return (high[:, :, None] * low[:, None]).reshape(len(factors), -1)
+
+        return product(self.amplitudes)
+
+
+class DensityMatrices(_Batch):
+    """Mixed states: shape `(batch, 2**inputs, 2**inputs)`."""
+
+    matrices: Array
+
+    def __init__(self, matrices: Any) -> None:
+        self.matrices = as_numbers(matrices, "matrices")
+        shape = self.matrices.shape
+        if len(shape) != 3 or shape[1] != shape[2] or not _is_register(shape[1]):
+            raise ValueError(f"`DensityMatrices` needs the shape (batch, 2**inputs, 2**inputs), got {shape}.")
+
+
+States = Array | ProductStates | DensityMatrices
+
+
+def _is_register(length: int) -> bool:
+    return length > 1 and length.bit_count() == 1
+
+
+def count_inputs(states: States) -> int:
+    if isinstance(states, ProductStates):
+        return states.amplitudes.shape[1]
+    return jax.tree.leaves(states)[0].shape[1].bit_length() - 1
+
+
+def as_states(states: Any, n_inputs: int | None = None) -> States:
+    """Check the shape of a batch of states, and their values unless they are traced."""
+    if isinstance(states, ProductStates | DensityMatrices):
+        if n_inputs not in (None, count_inputs(states)):
+            raise ValueError(
+                f"The model has {n_inputs} inputs, but the states have {count_inputs(states)} qubits."
+            )
+    else:
+        states = as_numbers(states, "states")
+        _check_dense_shape(states.shape, n_inputs)
+    if not len(states):
+        raise ValueError("There are no states: the batch is empty.")
+    if not is_traced(states):
+        _check_values(jax.tree.map(np.asarray, states))
+    return states
+
+
+def _check_dense_shape(shape: tuple[int, ...], n_inputs: int | None) -> None:
+    def fits(length: int) -> bool:
+        return _is_register(length) if n_inputs is None else length == 2**n_inputs
+
+    if len(shape) == 2 and fits(shape[1]):
+        return
+    hint = ""
+    if len(shape) == 1 and fits(shape[0]):
+        hint = " For one state, pass `states[None]`."
+    elif len(shape) == 2 and shape[1] == n_inputs:
+        hint = " For bit strings, pass `ProductStates.from_bits(states)`."
+    elif len(shape) == 2 and n_inputs is not None and fits(shape[0]):
+        hint = " Did you mean `states.T`?"
+    elif len(shape) == 3:
+        hint = " Wrap product states in `ProductStates`, and density matrices in `DensityMatrices`."
+    wanted = "(batch, 2**inputs)" if n_inputs is None else f"(batch, {2**n_inputs}) for {n_inputs} inputs"
+    raise ValueError(f"`states` must have shape {wanted}, got {shape}.{hint}")
+
+
+def weights(states: States) -> Array:
+    """What normalisation sets to 1: each state's squared norm, each qubit's, or each matrix's trace."""
+    if isinstance(states, DensityMatrices):
+        return states.matrices.trace(axis1=1, axis2=2).real
+    amplitudes = states.amplitudes if isinstance(states, ProductStates) else states
+    if isinstance(amplitudes, np.ndarray):
+        amplitudes = amplitudes.astype(np.result_type(amplitudes, np.float32), copy=False)
+        with np.errstate(all="ignore"):
+            return np.vecdot(amplitudes, amplitudes).real
+    return (amplitudes.real**2 + amplitudes.imag**2).sum(-1)
+
+
+def _check_values(states: States) -> None:
+    (array,) = jax.tree.leaves(states)
+    mixed = isinstance(states, DensityMatrices)
+    totals = weights(states)
+    wrong = ~(abs(totals - 1) <= TOLERANCE)
+    if mixed:
+        wrong |= ~np.isfinite(array).all((1, 2))
+    if wrong.any():
+        where = tuple(np.argwhere(wrong)[0])
+        name = f"The state in row {where[0]}" if len(where) == 1 else f"Qubit {where[1]} in row {where[0]}"
+        if not np.isfinite(array[where]).all():
+            raise ValueError(f"{name} holds NaN or infinity.")
+        measure = "trace" if mixed else "squared norm"
+        raise ValueError(f"{name} is not normalised: its {measure} is {totals[where]:.6g}, not 1.")
+    for row, matrix in enumerate(array if mixed else ()):
+        _check_positive(matrix.astype(complex), row)
+
+
+def _check_positive(matrix: np.ndarray, row: int) -> None:
+    if abs(matrix - matrix.conj().T).max() > TOLERANCE:
+        raise ValueError(f"The density matrix in row {row} is not Hermitian.")
+    try:
+        np.linalg.cholesky(matrix + TOLERANCE * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        lowest = np.linalg.eigvalsh(matrix)[0]
+        raise ValueError(
+            f"The density matrix in row {row} has a negative eigenvalue, {lowest:.3g}."
+        ) from None
+
+
+def guard_traced(result: jax.Array, states: States) -> jax.Array:
+    """`result`, which fails at run time if states that could not be checked earlier are not normalised."""
+    normalised = jnp.abs(weights(jax.lax.stop_gradient(states)) - 1) <= TOLERANCE
+    return eqx.error_if(result, ~normalised.all(), "A state in `states` is not normalised, or holds NaN.")
