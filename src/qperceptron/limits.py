@@ -11,7 +11,7 @@ class TooLargeError(MemoryError, ValueError):
 
 
 def check_fits(needed: int, what: str, way_out: str, available: int | None = None) -> None:
-    """Raise `TooLargeError` unless `needed` bytes fit in `available`, by default the machine's free memory."""
+    """Raise `TooLargeError` unless `needed` bytes fit in `available`: by default, the free memory."""
     if needed <= _ALWAYS_FITS:
         return
     if available is None:

@@ -61,7 +61,7 @@ class Program(eqx.Module):
 
 
 class PauliString(NamedTuple):
-    """A product of Paulis: X on the qubits in `flips` alone, Z on those in `signs` alone, Y on those in both."""
+    """X on the qubits in `flips` alone, Z on those in `signs` alone, and Y on those in both."""
 
     flips: frozenset[int]
     signs: frozenset[int]

@@ -78,7 +78,9 @@ def _run_block(block: Block, state: jax.Array) -> jax.Array:
     def step(state: jax.Array, repeat: jax.Array) -> tuple[jax.Array, None]:
         return reduce(_apply, _pick(block, REPEATS, repeat), state), None
 
-    return jax.lax.scan(step, state, jnp.arange(axis_length(block, REPEATS)))[0]
+    return jax.lax.scan(
+        jax.checkpoint(step, prevent_cse=False), state, jnp.arange(axis_length(block, REPEATS))
+    )[0]
 
 
 def _apply(state: jax.Array, operation: Operation) -> jax.Array:

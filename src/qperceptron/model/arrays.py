@@ -1,5 +1,7 @@
 """Turning users' arguments into arrays, traced or not."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import jax
@@ -12,18 +14,23 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def as_array(value: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ValueError(f"`{name}` must be a rectangular array, but its rows differ in length.") from None
+
+
 def as_numbers(value: Any, name: str) -> Array:
     """An array of real or complex numbers. NumPy input stays in NumPy, and so keeps its precision."""
     if isinstance(value, jax.Array):
         return value
     try:
-        array = np.asarray(value)
+        array = as_array(value, name)
     except jax.errors.TracerArrayConversionError:
         return jax.numpy.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"`{name}` must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biufc":
-        raise ValueError(f"`{name}` must hold numbers, got {array.dtype}.")
+        raise ValueError(f"`{name}` must hold only numbers, got an array of {array.dtype}.")
     return array
 
 
@@ -41,3 +48,8 @@ def as_real(value: Any, name: str) -> jax.Array:
 def check_count(value: Any, name: str, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"`{name}` must be a whole number of at least {least}, got {value!r}.")
+
+
+def check_positive(value: Any, name: str, or_zero: bool = False) -> None:
+    if not isinstance(value, Real) or not math.isfinite(value) or value < 0 or (value == 0 and not or_zero):
+        raise ValueError(f"`{name}` must be a positive number{' or 0' * or_zero}, got {value!r}.")

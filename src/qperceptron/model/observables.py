@@ -79,7 +79,7 @@ class Measurement(eqx.Module):
         n_qubits = n_inputs + n_outputs
         if observables is None:
             return cls(tuple(parse(f"Z{qubit}", n_qubits) for qubit in range(n_inputs, n_qubits)), None)
-        listed = observables if isinstance(observables, list | tuple) else [observables]
+        listed: Any = observables if isinstance(observables, list | tuple) else [observables]
         if not listed:
             raise ValueError("`observables` is empty.")
         sums = [each if isinstance(each, PauliSum) else PauliSum(each) for each in listed]

@@ -13,6 +13,7 @@ import numpy as np
 from qperceptron import engines
 from qperceptron.engines import gates
 from qperceptron.engines.program import ConditionalRotation, Program, Rotation
+from qperceptron.limits import check_fits
 from qperceptron.model import running
 from qperceptron.model.arrays import as_real, check_count, is_traced
 from qperceptron.model.observables import Measurement, Observables
@@ -27,6 +28,7 @@ _AXES = {
     "taus": {},
 }
 PARAMETERS = tuple(_AXES)
+_BYTES_PER_COUPLING = 500  # with its share of angles, gates, gradients and instructions
 
 
 class Perceptron(eqx.Module):
@@ -44,7 +46,11 @@ class Perceptron(eqx.Module):
 
         >>> from qperceptron import ProductStates
         >>> model = Perceptron.from_arrays(
-        ...     angles=np.zeros((1, 2, 3, 3)), couplings=[[[1, 0]]], detuning=[[1]], drive=[[np.pi / 2]], taus=[1]
+        ...     angles=np.zeros((1, 2, 3, 3)),
+        ...     couplings=[[[1, 0]]],
+        ...     detuning=[[1]],
+        ...     drive=[[np.pi / 2]],
+        ...     taus=[1],
         ... )
         >>> z = model.expect(ProductStates.from_bits([[0, 1], [1, 0]]))
         >>> [round(float(value), 3) for value in z[:, 0, 0]]
@@ -113,6 +119,8 @@ class Perceptron(eqx.Module):
         """
         for name, count in ("n_inputs", n_inputs), ("n_outputs", n_outputs), ("n_layers", n_layers):
             check_count(count, name)
+        size = int(n_layers) * (int(n_inputs) + 1) * (int(n_outputs) + 1)
+        check_fits(_BYTES_PER_COUPLING * size, f"A perceptron of {n_layers} layers", "Use a smaller one.")
         rng = np.random.default_rng(seed)
         return cls.from_arrays(
             angles=rng.normal(0, angle_scale, (n_layers, 2, n_inputs + n_outputs, 3)),
@@ -148,7 +156,7 @@ class Perceptron(eqx.Module):
     def effective_operators(
         self, observables: Observables | None = None, *, engine: str = "auto"
     ) -> jax.Array:
-        """Matrices W on the inputs, with `expect(psi)` equal to <psi|W|psi>: `(T, observables, 2**N, 2**N)`."""
+        """Matrices W with `expect(psi)` equal to <psi|W|psi>, shape `(T, observables, 2**N, 2**N)`."""
         measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
         return _effective_operators(self, measurement, engines.choose(engine))
 
@@ -230,13 +238,27 @@ class Perceptron(eqx.Module):
         blocks = (Rotation(merged[:, None, None]), pulse), (Rotation(second[-1:, None, None]),)
         return Program(blocks, self.n_inputs, self.n_outputs)
 
+    def check_shapes(self) -> None:
+        """Raise `ValueError` unless each parameter has its full shape, or one that `tie` makes."""
+        for name, full in self._full_shapes().items():
+            shape = getattr(self, name).shape
+            allowed = [
+                {length, 1} if axis in _AXES[name].values() else {length} for axis, length in enumerate(full)
+            ]
+            if name == "angles":
+                allowed[2].add(1 + self.n_outputs)
+            if len(shape) != len(full) or not all(map(set.__contains__, allowed, shape)) or 0 in shape:
+                raise ValueError(
+                    f"`{name}` has shape {shape}, which is neither {full} nor a tied form of it."
+                )
+
     def _stored(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in PARAMETERS}
 
     def _full_shapes(self) -> dict[str, tuple[int, ...]]:
         fields = self.n_layers, self.n_outputs
         angles = self.n_layers, 2, self.n_inputs + self.n_outputs, 3
-        shapes = angles, (*fields, self.n_inputs), fields, fields, self.taus.shape
+        shapes = angles, (*fields, self.n_inputs), fields, fields, (self.taus.size,)
         return dict(zip(PARAMETERS, shapes, strict=True))
 
     def _with_trainable(self, trainable: dict[str, np.ndarray]) -> "Perceptron":

@@ -74,14 +74,14 @@ class DensityMatrices(_Batch):
     def __init__(self, matrices: Any) -> None:
         self.matrices = as_numbers(matrices, "matrices")
         shape = self.matrices.shape
-        if len(shape) != 3 or shape[1] != shape[2] or not _is_register(shape[1]):
+        if len(shape) != 3 or shape[1] != shape[2] or not is_register(shape[1]):
             raise ValueError(f"`DensityMatrices` needs the shape (batch, 2**inputs, 2**inputs), got {shape}.")
 
 
 States = Array | ProductStates | DensityMatrices
 
 
-def _is_register(length: int) -> bool:
+def is_register(length: int) -> bool:
     return length > 1 and length.bit_count() == 1
 
 
@@ -110,7 +110,7 @@ def as_states(states: Any, n_inputs: int | None = None) -> States:
 
 def _check_dense_shape(shape: tuple[int, ...], n_inputs: int | None) -> None:
     def fits(length: int) -> bool:
-        return _is_register(length) if n_inputs is None else length == 2**n_inputs
+        return is_register(length) if n_inputs is None else length == 2**n_inputs
 
     if len(shape) == 2 and fits(shape[1]):
         return
@@ -132,18 +132,17 @@ def weights(states: States) -> Array:
     if isinstance(states, DensityMatrices):
         return states.matrices.trace(axis1=1, axis2=2).real
     amplitudes = states.amplitudes if isinstance(states, ProductStates) else states
-    if isinstance(amplitudes, np.ndarray):
-        amplitudes = amplitudes.astype(np.result_type(amplitudes, np.float32), copy=False)
-        with np.errstate(all="ignore"):
-            return np.vecdot(amplitudes, amplitudes).real
-    return (amplitudes.real**2 + amplitudes.imag**2).sum(-1)
+    xp = np if isinstance(amplitudes, np.ndarray) else jnp
+    amplitudes = amplitudes.astype(np.result_type(amplitudes.dtype, np.float32), copy=False)
+    with np.errstate(all="ignore"):
+        return xp.vecdot(amplitudes, amplitudes).real
 
 
 def _check_values(states: States) -> None:
     (array,) = jax.tree.leaves(states)
     mixed = isinstance(states, DensityMatrices)
-    totals = weights(states)
-    wrong = ~(abs(totals - 1) <= TOLERANCE)
+    totals = np.asarray(weights(states))
+    wrong = ~(np.abs(totals - 1) <= TOLERANCE)
     if mixed:
         wrong |= ~np.isfinite(array).all((1, 2))
     if wrong.any():

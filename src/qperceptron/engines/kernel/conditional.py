@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from numba.extending import register_jitable
-
 from qperceptron.engines.gates import Parts, inverse, multiply
 from qperceptron.engines.kernel.job import CHUNK, Job, share
 from qperceptron.engines.kernel.pointers import at, cell, clear, lane_bits, local
 from qperceptron.engines.kernel.simd import Index, Pointer, Vector, compiled, repeat, traced
 from qperceptron.engines.kernel.tables import cos_and_sin, tabulate, untabulate
 
-register_jitable(multiply)
+compiled(multiply)
 
 _TINY = 1e-30  # added to the squared rate, so that sin(rate time) / rate needs no special case at 0
 _THREE_TABLES, _FOUR_TABLES = 3 * CHUNK, 4 * CHUNK
@@ -84,10 +82,10 @@ def _pull_back(
     gate: Pointer,
     totals: Pointer,
 ) -> None:
-    """Replace each field by its slope. Add those of the gate's three axes, the drive and the time to `totals`."""
+    """Replace each field by its slope. Add to `totals` those of the gate's axes, the drive and the time."""
     sums, before = fields.accumulators(5), inverse(_gate(gate))
     for k in repeat(count):
-        slope = (slopes + 3 * k).load(3)
+        slope = slopes[3 * k], slopes[3 * k + 1], slopes[3 * k + 2]
         (cos, sinc, period), field = (pulses + 3 * k).load(3), fields[k]
         by_cos, along_z, _, along_x = multiply(before, multiply((0.0, *slope), (blocks + 4 * k).load(4)))
         by_sinc = -(along_z * field + along_x * drive)

@@ -103,7 +103,8 @@ def _add_y_slopes(job: Job, op: Any, cosines: Any, halved: bool, y_slopes: Any, 
         for bit in range(op.low_bit, job.n_inputs):
             scale *= cosines[bit] * cosines[bit]
     for bit in range(job.n_inputs - 1, op.low_bit - 1, -1):
-        if bit + 1 >= lanes and (bit + 1 - lanes) % BITS_PER_PASS == 0 or bit == job.n_inputs - 1:
+        starts_pass = bit + 1 >= lanes and (bit + 1 - lanes) % BITS_PER_PASS == 0
+        if starts_pass or bit == job.n_inputs - 1:
             pass_scale = scale
         scale *= cosines[bit] * cosines[bit]
         if bit < op.high_bit or op.low_bit == 0:

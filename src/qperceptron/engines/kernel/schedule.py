@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from qperceptron.engines.kernel.interpreter import interpreter
-from qperceptron.engines.kernel.job import MEASURE, SPARE, COSTATE
+from qperceptron.engines.kernel.job import COSTATE, MEASURE, SPARE
 from qperceptron.engines.kernel.simd import CACHE_LINE
 from qperceptron.engines.kernel.tape import Tape
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 VECTOR_BYTES = 32
 CACHE_LINE = 64
@@ -23,10 +23,8 @@ _INDEX = ir.IntType(64)
 _LANE = ir.IntType(32)
 _FLAGS = ("contract", "nsz")  # fuse multiplies with adds, but keep the order of operations
 
-# Functions that only the kernel calls. Leaving out their Python wrappers shortens compilation.
-compiled: Callable[[Callable[..., Any]], Any] = njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+# For functions that only the kernel calls. Unlike `njit`, it does not compile again for each constant.
+compiled: Callable[[Callable[..., Any]], Any] = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
 
 
 class _Value:
@@ -143,6 +141,11 @@ class Pointer(_Value):
 
     def __setitem__(self, index: Index | int, vector: Vector) -> None:
         self.builder.store(vector.value, (self + index)._as_vectors(), align=4)
+
+    def pinned(self) -> Pointer:
+        """The same address, hidden from the optimiser, which would give each offset from it a register."""
+        kind = ir.FunctionType(self.value.type, [self.value.type])
+        return Pointer(self.builder, self.builder.asm(kind, "", "=r,0", [self.value], side_effect=False))
 
     def load(self, count: int) -> Any:
         return tuple(self[k] for k in range(count))

@@ -87,12 +87,12 @@ class Tape:
         arrays, structure = jax.tree.flatten(program)
         sizes = [array.size // array.shape[STATES] for array in arrays]
         starts = np.cumsum([4 * _n_identities(program), *sizes]).tolist()
-        places = structure.unflatten(map(_Place, starts, [array.shape for array in arrays]))
+        places = jax.tree.unflatten(structure, map(_Place, starts, [array.shape for array in arrays]))
         circuits = [_Circuit(self, places, time).instructions for time in range(min(2, self.n_times))]
         # Offsets are linear in the time index, and the steps before the first that moves run only once.
         first = np.array(circuits[0], np.int64).reshape(-1, len(Instruction._fields))
         shift = np.array(circuits[-1], np.int64).reshape(first.shape) - first
-        self.n_shared = int(np.argmax([*shift[:, :N_OFFSETS].any(1), True]))
+        self.n_shared = int(np.append(shift[:, :N_OFFSETS].any(1), True).argmax())
         self._shared = circuits[0][: self.n_shared]
         self._bodies = [
             [Instruction(*row) for row in (first + time * shift)[self.n_shared :].tolist()]

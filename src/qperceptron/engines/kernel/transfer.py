@@ -37,7 +37,7 @@ def copy(
 def exchange(
     job: Job, cells: Any, array: Any, row_length: int, n_outputs: int, sign: float, store: bool
 ) -> None:
-    """Load or store complex rows over the inputs and the first `n_outputs` outputs; conjugate if `sign` is -1."""
+    """Load or store complex rows over the inputs and `n_outputs` outputs; conjugate if `sign` is -1."""
     bits = lane_bits(cells)
     lanes = 1 << bits
     first, last = share(job, job.sector_cells)

@@ -51,7 +51,7 @@ def _turn_loop(bits: int) -> Any:
     def turn(data: Pointer, stride: Index, first: Index, count: Index, tangents: Pointer) -> None:
         factors = [tangents.broadcast(bit) for bit in range(bits)]
         for start, offsets in _groups(bits, stride, first, count):
-            _turn_group(data + start, offsets, factors)
+            _turn_group((data + start).pinned(), offsets, factors)
 
     return traced(turn)
 
@@ -69,14 +69,15 @@ def _unturn_loop(bits: int) -> Any:
         factors = [tangents.broadcast(bit) for bit in range(bits)]
         sums = state.accumulators(bits)
         for start, offsets in _groups(bits, stride, first, count):
-            duals = [(costate + start)[k] for k in offsets]
+            own, dual = (state + start).pinned(), (costate + start).pinned()
+            duals = [dual[k] for k in offsets]
             for k, offset in enumerate(offsets):
-                vector = (state + start)[offset]
+                vector = own[offset]
                 for bit in range(bits):
                     product = vector * duals[k ^ 1 << bit]
                     sums[bit] = sums[bit] - product if k >> bit & 1 else sums[bit] + product
-            _turn_group(costate + start, offsets, factors)
-            _turn_group(state + start, offsets, factors)
+            _turn_group(dual, offsets, factors)
+            _turn_group(own, offsets, factors)
         for bit in range(bits):
             slopes.add_total(bit, sums[bit])
 

@@ -1,0 +1,40 @@
+"""What the commands print. Results go to standard output, and notes to standard error."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from qperceptron.io.cells import number
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Cells are plain text, so brackets in a label are not taken for markup."""
+    table = Table(
+        *(Column(Text(name), overflow="fold") for name in header), box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    Console().print(table)
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(rows)
+
+
+def as_cell(label: Any) -> str:
+    """A label as CSV text. An apostrophe keeps a spreadsheet from running it as a formula."""
+    text = str(label)
+    is_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@")) and number(text) is None
+    return f"'{text}" if is_formula else text

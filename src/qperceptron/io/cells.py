@@ -1,0 +1,63 @@
+"""What the text in a table's cells means: numbers, bit strings or labels."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_BITS = re.compile("[01]+")
+_PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,][0-9]+)?(e[+-]?[0-9]+)?", re.IGNORECASE)
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
+
+
+def number(cell: str) -> complex | None:
+    """A real or complex number as Python, NumPy, MATLAB or a spreadsheet writes it; None for other text."""
+    text = cell.lower().replace(" ", "").replace(",", ".").replace("\N{MINUS SIGN}", "-").removeprefix("'")
+    if text in _TRUTHS:
+        return _TRUTHS[text]
+    if text in ("i", "j") or "_" in text:
+        return None
+    try:
+        return complex(re.sub(r"i(\)?)$", r"j\1", text))
+    except ValueError:
+        return None
+
+
+def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarray:
+    """A column as numbers `(rows, 1)`, or as bits `(rows, length)` if it holds bit strings."""
+    distinct = {
+        cell: cell.removeprefix("'") for cell in cells
+    }  # an apostrophe makes a spreadsheet keep zeros
+    longest = max(map(len, distinct.values()))
+    if longest > 1 and all(map(_BITS.fullmatch, distinct.values())):
+        for cell, line in zip(cells, lines, strict=True):
+            if len(distinct[cell]) < longest:
+                raise ValueError(
+                    f"line {line}, column {column}: the bit string {cell} is shorter than others, which have "
+                    f"{longest} bits. If a spreadsheet dropped leading zeros, save the column as text."
+                )
+        text = "".join(distinct[cell] for cell in cells).encode()
+        return np.frombuffer(text, np.uint8).reshape(len(cells), longest) - ord("0")
+    numbers = {cell: number(cell) for cell in distinct}
+    for cell, value in numbers.items():
+        if value is None or not np.isfinite(value):
+            problem = f"{cell!r} is not a finite number" if cell else "the cell is empty"
+            raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: {problem}.")
+    array = np.array([numbers[cell] for cell in cells], complex)[:, None]
+    return array if array.imag.any() else array.real
+
+
+def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarray:
+    """Numbers if every label is plainly one, else text: "01" stays text."""
+    distinct = dict.fromkeys(cells)
+    for cell in distinct:
+        if cell.lower() in _MISSING:
+            raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: the label is missing.")
+    if all(cell.lower() in _TRUTHS for cell in distinct):
+        return np.array([cell.lower() == "true" for cell in cells])
+    if all(map(_PLAIN_NUMBER.fullmatch, distinct)):
+        numbers = np.array([float(cell.replace(",", ".")) for cell in cells])
+        if (abs(numbers) < 2**53).all():
+            return numbers.astype(int) if (numbers % 1 == 0).all() else numbers
+    return np.array(cells)

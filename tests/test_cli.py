@@ -1,0 +1,161 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qperceptron import datasets, load
+from qperceptron.cli import main
+
+BITS = np.random.default_rng(0).integers(2, size=(100, 4))
+PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run a command in a scratch folder: its exit status, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more):
+        monkeypatch.setattr(sys, "argv", ["qperceptron", *command.split(), *map(str, more)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def in_new_process(*arguments):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def write_table(name, rows):
+    with Path(name).open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+def test_the_readmes_first_command(run):
+    assert run("example phases.npz")[0] == 0
+    status, out, err = run("train phases.npz -o phases.model")
+    assert status == 0
+    assert "Encoding: states, inferred" in err
+    assert "logistic regression" in out
+    assert float(out.split("quantum perceptron")[1].split()[0]) > 0.97
+
+
+def test_evaluate_in_a_new_process_repeats_the_figure_of_train(run):
+    states, labels = datasets.phases(["Z2", "disordered"], 100, error=0.6, n_sites=4, seed=0)
+    X = states.to_dense()
+    np.savez("data.npz", X_train=X[:60], y_train=labels[:60], X_test=X[60:], y_test=labels[60:])
+    trained = json.loads(run("train data.npz -o model --epochs 20 --json")[1])
+    evaluated = json.loads(in_new_process("-m", "qperceptron", "evaluate", "model", "data.npz", "--json"))
+    assert 0.5 < trained["accuracy"] == evaluated["accuracy"] < 1
+    predicted = [row["prediction"] for row in csv.DictReader(run("predict model data.npz")[1].splitlines())]
+    assert np.mean(predicted == labels[60:]) == trained["accuracy"]
+    assert np.sum(evaluated["confusion"], 1).tolist() == [
+        (labels[60:] == name).sum() for name in evaluated["classes"]
+    ]
+
+
+def test_tables_are_matched_by_column_name_and_labels_stay_text(run):
+    names = ["=1+1", "[/bold], -x"]
+    rows = [[names[row[0]], *row] for row in BITS]
+    write_table("one.csv", [["kind", *"abcd"], *rows[:50]])
+    write_table("two.csv", [[*"dcba", "kind"], *(row[::-1] for row in rows[50:])])
+    assert "Trained on 100 rows" in run("train one.csv two.csv -o model --label kind --test-fraction 0")[2]
+    write_table("new.csv", [list("dcba"), [1, 1, 1, 0], [0, 0, 0, 1]])
+    assert [row[0] for row in csv.reader(run("predict model new.csv")[1].splitlines())][1:] == [
+        "'=1+1",
+        names[1],
+    ]
+    assert "[/bold]" in run("evaluate model two.csv")[1]
+    assert json.loads(run("evaluate model one.csv --json")[1])["accuracy"] == 1
+
+
+def test_options_reach_the_classifier(run):
+    np.savez("data.npz", X=BITS, y=BITS[:, 0])
+    run("train data.npz -o model --layers 1 --outputs 2 --tau 0.5 --tau 1 --epochs 3 --readout tanh --seed 4")
+    classifier = load("model")
+    assert (classifier.model_.couplings.shape, classifier.model_.taus.tolist()) == ((1, 2, 4), [0.5, 1])
+    assert (len(classifier.loss_curve_), classifier.readout_.kind, classifier.random_state) == (3, "tanh", 4)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train absent.csv -o model", "absent.csv: No such file"),
+        ("train one_class.npz -o model", "one class"),
+        ("train nan.npz -o model", "nan.npz: The state in row 2 holds NaN"),
+        ("train long.csv -o model", "long.csv: The state in line 3 is not normalised"),
+        ("train wide.npz -o model", "of memory"),
+        ("train good.npz -o model --layers 1000000000", "of memory"),
+        ("train good.npz wide.npz -o model", "wide.npz: Rows have shape"),
+        ("train good.npz -o good.npz", "not a model file"),
+        ("train good.npz -o absent/model", "does not exist"),
+        ("train good.npz -o .", "folder"),
+        ("train good.npz -o model --encoding waves", "`encoding` must be"),
+        ("predict good.npz good.npz", "not a qperceptron model file"),
+        ("predict cut good.npz", "damaged"),
+        ("predict model wide.npz", "takes 4 bits in a row, but the data has 60"),
+        ("evaluate model unlabelled.npz", "no labels"),
+        ("evaluate model one_class.npz", "label 'x' in row 0 is not among"),
+        ("example good.npz", "new file"),
+        ("reproduce phases everything", "no experiment 'everything'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_harms_no_file(run, tmp_path, command, message):
+    labels = BITS[:, 0]
+    np.savez("good.npz", X=BITS, y=labels)
+    np.savez("unlabelled.npz", X=BITS)
+    np.savez("one_class.npz", X=BITS, y=["x"] * 100)
+    np.savez("wide.npz", X=np.tile(BITS, 15), y=labels)
+    np.savez("nan.npz", X=[[1j, 0], [0, 1], [np.nan, 0]], y=[0, 1, 0])
+    write_table("long.csv", [["a", "b", "label"], [0.6, 0.8, 0], [0.6, 0.9, 1]])
+    run("train good.npz -o model --epochs 1")
+    Path("cut").write_bytes(Path("model").read_bytes()[:-100])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, out, err = run(command)
+    assert (status, out) == (1, "")
+    assert err.splitlines()[-1].startswith("Error: ")
+    assert message in err.splitlines()[-1]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_importing_is_light_and_changes_no_jax_setting():
+    in_new_process(
+        "-c",
+        "import sys, qperceptron.cli; assert 'jax' not in sys.modules\n"
+        "import jax; before = dict(jax.config.values)\n"
+        "from qperceptron import *; assert before == jax.config.values",
+    )
+
+
+def test_reproduce_meets_every_target(run):
+    assert run("reproduce phases entanglement --out results")[0] == 0
+    results = {
+        path.parent.name: json.loads(path.read_text()) for path in Path("results").glob("*/results.json")
+    }
+    claims = [claim for each in results.values() for claim in each["claims"]]
+    assert len(claims) == 11
+    assert all(claim["met"] and claim["ours"] >= claim["target"] for claim in claims)
+    assert "state families, not entanglement" in results["entanglement"]["notes"][0]
+    assert sorted(path.name for path in Path("results").glob("*/*.png")) == [
+        f"figure{k}.png" for k in (3, 4, 5, 6)
+    ]
+
+
+@pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="needs the public Aquila shots")
+@pytest.mark.parametrize(
+    ("task", "target"),
+    [("aquila_z2_sweep/task_sudden_vs_slow.npz", 0.86), ("aquila_3x3/task_far_vs_close.npz", 0.96)],
+)
+def test_defaults_on_hardware_shots(run, task, target):
+    results = [
+        json.loads(run(f"train -o model --json --seed {seed}", PUBLIC_DATA / task)[1]) for seed in range(5)
+    ]
+    assert np.mean([result["accuracy"] for result in results]) >= target

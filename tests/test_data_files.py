@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from qperceptron.io import read_data
+
+BITS = [[0, 0, 1], [1, 1, 0], [0, 1, 1]]
+LABELS = ["slow ramp", "fast", "fast"]
+CLEAN = "a,b,c,phase\n0,0,1,slow ramp\n1,1,0,fast\n0,1,1,fast\n"
+BODY = CLEAN.split("\n", 1)[1]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_data(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        BODY,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n,,,\n\n"),
+        CLEAN.replace("fast", '"fast"').rstrip(),
+        CLEAN.replace("0", "FALSE").replace("1", "TRUE"),
+        CLEAN.replace(",", ";").replace("0", "0,0").replace("1", "1,0"),
+        "Shots of run 17\n\n" + CLEAN,
+        "Run,17,,\n" + CLEAN,
+        "Shots\n" + BODY,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "# " + CLEAN + "# the end\n",
+        "0,1,2,label\n" + BODY,
+        ",a,b,c,phase\n0,0,0,1,slow ramp\n1,1,1,0,fast\n2,0,1,1,fast\n",
+        "Label,a,b,c\nslow ramp,0,0,1\nfast,1,1,0\nfast,0,1,1\n",
+        "bits,phase\n001,slow ramp\n110,fast\n011,fast\n",
+        "'001,slow ramp\n'110,fast\n'011,fast\n",
+    ],
+)
+def test_tables_as_people_save_them(read, text):
+    part = read(text).main
+    assert (part.X.tolist(), part.y.tolist()) == (BITS, LABELS)
+
+
+def test_what_numpy_and_pandas_write(read, tmp_path):
+    states = np.array([[0.6, 0.8j], [(1 + 1j) / 2, -(0.5**0.5)]])
+    assert_allclose(read(pd.DataFrame(states).assign(label=[3, 4]).to_csv()).main.X, states)
+    assert read(pd.DataFrame(BITS).to_csv(index=False), width=3).main.X.tolist() == BITS
+    np.savetxt(tmp_path / "bits.txt", np.c_[BITS, [1, -1, 1]], header="a b c y")
+    data = read_data(tmp_path / "bits.txt")
+    assert (data.main.X.tolist(), data.main.y.tolist(), data.columns) == (BITS, [1, -1, 1], ("a", "b", "c"))
+    assert_allclose(read("0.6,0+0.8i,a\n").main.X, states[:1])
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["1", "1.0", "-2"], [1, 1, -2]),
+        (["01", "10", "1"], ["01", "10", "1"]),
+        (["0.5", "2", "2"], [0.5, 2.0, 2.0]),
+    ],
+)
+def test_labels_are_numbers_only_if_plainly_so(read, cells, labels):
+    assert repr(read("".join(f"0,1,{cell}\n" for cell in cells)).main.y.tolist()) == repr(labels)
+
+
+def test_columns_for_a_model(read):
+    assert read("c,a,b\n1,0,0\n", columns=("a", "b", "c"), width=3).main.X.tolist() == BITS[:1]
+    assert read("001\n110\n", width=3).main.y is None
+    assert read("0,0,1\n", width=3).main.y is None
+    assert read("0,0,1,1\n", width=3).main.y.tolist() == [1]
+    assert read("1,0,0,1\n", label="1").main.X.tolist() == BITS[:1]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "empty"),
+        ("a,b,c\n", {}, "no row holds numbers"),
+        (CLEAN.replace("1,1,0", "1,,0"), {}, "line 3, column 'b': the cell is empty"),
+        (BODY.replace("0,0,1", "0,o,1"), {}, "line 1, column 2: 'o' is not"),
+        (BODY.replace("0,0,1,slow ramp", "0,0"), {}, "line 1 has 2 cells"),
+        (CLEAN.replace("1,1,0", "1,nan,0"), {}, "line 3, column 'b': 'nan' is not a finite"),
+        (CLEAN.replace("slow ramp", ""), {}, "line 2, column 'phase': the label is missing"),
+        (CLEAN + "1,1,0,0,fast\n", {}, "line 5 has 5 cells"),
+        (CLEAN + CLEAN, {}, "line 5, column 'a'"),
+        (CLEAN.replace("b", "a"), {}, "2 columns have the name 'a'"),
+        ("1,a\n110,b\n", {}, "line 1.*leading zeros"),
+        ("001\n110\n", {}, "only one column"),
+        (CLEAN, {"label": "kind"}, "no column 'kind'"),
+        (CLEAN, {"columns": ("a", "z")}, "needs a column 'z'"),
+        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+    ],
+)
+def test_faulty_tables_name_the_place(read, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, **options)
+
+
+def test_edited_tables_give_all_their_rows_or_an_error(read):
+    rng, read_whole = np.random.default_rng(0), 0
+    for _ in range(500):
+        text = list(CLEAN + BODY)
+        for position in rng.integers(len(text), size=2):
+            text[position] = rng.choice(["", *',;\t\n"# 01x.-\0'])
+        try:
+            part = read("".join(text)).main
+        except ValueError:
+            continue
+        assert len(part.X) == len(part.y) >= 4
+        read_whole += 1
+    assert read_whole > 20
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"data": BITS}, "`X` and `y`.*it holds data"),
+        ({"y": LABELS}, "must hold `X`"),
+        ({"X": BITS, "y": LABELS[:2]}, "each of 3 rows"),
+        ({"X": BITS, "X_test": BITS}, "both"),
+        ({"X": BITS, "y": np.array(LABELS, object)}, r"`y`.*astype\(str\)"),
+        ({"X": np.zeros((0, 3))}, "no rows"),
+    ],
+)
+def test_faulty_archives_are_named(tmp_path, arrays, message):
+    np.savez(tmp_path / "data.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        read_data(tmp_path / "data.npz")
