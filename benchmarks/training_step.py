@@ -68,11 +68,16 @@ def compare(name, rounds, seconds):
         {key: np.median([run[key] for run in side]) for key in ("first", "step", "peak")}
         for side in zip(*runs, strict=True)
     )
-    print(
-        f"| {name} | {1e3 * ours['step']:.3g} | {1e3 * theirs['step']:.4g} | {theirs['step'] / ours['step']:.1f}x "
-        f"| {ours['first']:.1f} / {theirs['first']:.1f} | {ours['peak']:.0f} / {theirs['peak']:.0f} | {gap:.0e} |",
-        flush=True,
-    )
+    cells = [
+        name,
+        f"{1e3 * ours['step']:.3g}",
+        f"{1e3 * theirs['step']:.4g}",
+        f"{theirs['step'] / ours['step']:.1f}x",
+        f"{ours['first']:.1f} / {theirs['first']:.1f}",
+        f"{ours['peak']:.0f} / {theirs['peak']:.0f}",
+        f"{gap:.0e}",
+    ]
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main():

@@ -55,7 +55,7 @@ def test_tables_as_people_save_them(read, text):
 def test_what_numpy_and_pandas_write(read, tmp_path):
     states = np.array([[0.6, 0.8j], [(1 + 1j) / 2, -(0.5**0.5)]])
     assert_allclose(read(pd.DataFrame(states).assign(label=[3, 4]).to_csv()).main.X, states)
-    assert read(pd.DataFrame(BITS).to_csv(index=False), width=3).main.X.tolist() == BITS
+    assert read(pd.DataFrame(np.c_[BITS, [0, 1, 0]]).to_csv(index=False)).main.X.tolist() == BITS
     np.savetxt(tmp_path / "bits.txt", np.c_[BITS, [1, -1, 1]], header="a b c y")
     data = read_data(tmp_path / "bits.txt")
     assert (data.main.X.tolist(), data.main.y.tolist(), data.columns) == (BITS, [1, -1, 1], ("a", "b", "c"))
@@ -96,6 +96,10 @@ def test_columns_for_a_model(read):
         (CLEAN + CLEAN, {}, "line 5, column 'a'"),
         (CLEAN.replace("b", "a"), {}, "2 columns have the name 'a'"),
         ("1,a\n110,b\n", {}, "line 1.*leading zeros"),
+        ("0,1,2\n1,1,0\n", {}, "could be data or column numbers"),
+        (CLEAN.replace("slow", '"slow'), {}, "line 2, column 'phase': .*a quote is not closed"),
+        (CLEAN + "0,0,0,Fast\n", {}, "line 5.*'fast' and 'Fast' differ only in case"),
+        ("0.96,(0.28),a\n", {}, "is not a finite number"),
         ("001\n110\n", {}, "only one column"),
         (CLEAN, {"label": "kind"}, "no column 'kind'"),
         (CLEAN, {"columns": ("a", "z")}, "needs a column 'z'"),

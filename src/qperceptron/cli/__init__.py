@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that help is quick."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -145,6 +146,8 @@ def example(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # what `predict` writes, the table reader must read
     try:
         app(prog_name="qperceptron")
     except (ValueError, OSError, MemoryError) as error:

@@ -37,9 +37,9 @@ def train(
     classifier.save(output)
     model = classifier.model_
     note(
-        f"Trained on {len(data.train.y)} rows in {time.perf_counter() - start:.1f} s: inputs {model.n_inputs}, "
-        f"outputs {model.n_outputs}, layers {model.n_layers}, times {len(model.taus)}, "
-        f"engine {engines.choose()}, {classifier.precision} precision."
+        f"Trained on {len(data.train.y)} rows in {time.perf_counter() - start:.1f} s: "
+        f"inputs {model.n_inputs}, outputs {model.n_outputs}, layers {model.n_layers}, "
+        f"times {len(model.taus)}, engine {engines.choose()}, {classifier.precision} precision."
     )
     note(f"Saved {output}.")
 
@@ -56,7 +56,8 @@ def train(
     elif data.test is not None:
         accuracies = {"quantum perceptron": result["accuracy"], **result["baselines"]}
         rows = [(name, _with_error(accuracy, result["rows"])) for name, accuracy in accuracies.items()]
-        print_table(["Model", f"Held-out accuracy ({result['rows']} rows)"], rows)
+        print_table(["Model", "Held-out accuracy"], rows)
+        print(f"On {result['rows']} rows; +/- is one standard error.")
 
 
 def _check_model_path(path: Path) -> None:
@@ -73,7 +74,7 @@ def _describe_classes(data: TrainingData) -> str:
 
 
 def _with_error(accuracy: float, rows: int) -> str:
-    return f"{accuracy:.4f} (standard error {math.sqrt(accuracy * (1 - accuracy) / rows):.3f})"
+    return f"{accuracy:.4f} +/- {math.sqrt(accuracy * (1 - accuracy) / rows):.4f}"
 
 
 def predict(model: Path, path: Path, label: str | None) -> None:
@@ -105,7 +106,7 @@ def evaluate(model: Path, path: Path, label: str | None, as_json: bool) -> None:
         print(json.dumps({**result, "encoding": classifier.encoding_}, default=str))
     else:
         note(f"Encoding: {classifier.encoding_}, as in the model.")
-        print(f"Accuracy on {rows} rows: {_with_error(accuracy, rows)}")
+        print(f"Accuracy on {rows} rows: {_with_error(accuracy, rows)} (one standard error)")
         counts = ([name, *row] for name, row in zip(position, confusion, strict=True))
         print_table(["True class", *(f"Predicted {name}" for name in position)], counts)
 

@@ -110,6 +110,8 @@ def read_for_model(classifier: QPClassifier, path: Path, label: str | None, need
     with _naming(path, data, part):
         encode(part.X, classifier.encoding_, n_inputs)
     if needs_labels:
+        if data.label_column:
+            note(f"Labels: column {data.label_column}.")
         labels = _labelled(path, data, part).y
         with _naming(path, data, part):
             return Part(part.X, as_classes(labels, classifier.classes_))

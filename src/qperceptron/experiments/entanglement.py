@@ -80,7 +80,7 @@ def run() -> Results:
         ],
         notes=[
             "This task recognises state families, not entanglement.",
-            "At 8 inputs, a random unitary on each qubit, which changes no entanglement, takes the accuracy to "
+            "At 8 inputs, a random unitary on each qubit changes no entanglement, but takes the accuracy to "
             f"{mean(8, 'accuracy_after_local_unitaries'):.0%} (chance is 25%), and "
             f"{mean(8, 'separable_mixtures_called_entangled'):.0%} of the separable mixtures of the states' "
             "branches are given an entangled class.",

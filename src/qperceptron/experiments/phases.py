@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from qperceptron import datasets
 from qperceptron.experiments.results import Claim, Results
 from qperceptron.learn import QPClassifier, baseline_accuracies
+from qperceptron.model import Perceptron
 
 Pair = tuple[str, str]
 
@@ -33,7 +34,9 @@ def trial(pair: Pair, error: float, seed: int) -> Trial:
     """Train on 72 states, and test on 2,000 others."""
     rng = np.random.default_rng(seed)
     training, test = (datasets.phases(pair, count, error=error, seed=rng) for count in (36, 1000))
-    classifier = QPClassifier("states", n_layers=2, n_outputs=1, taus=TAUS, readout="tanh", random_state=rng)
+    # Couplings of width 1 and this rate did best on 16 other seeds, numbered from 100.
+    start = Perceptron.random(8, n_layers=2, taus=TAUS, seed=rng).freeze("taus")
+    classifier = QPClassifier("states", model=start, readout="tanh", learning_rate=0.1, random_state=rng)
     classifier.fit(*training)
     *_, baseline = baseline_accuracies(*training, *test, "states").values()
     return Trial(classifier.score(*test), baseline, classifier.activations(test[0])[:, 0], test[1])

@@ -16,7 +16,8 @@ def number(cell: str) -> complex | None:
     text = cell.lower().replace(" ", "").replace(",", ".").replace("\N{MINUS SIGN}", "-").removeprefix("'")
     if text in _TRUTHS:
         return _TRUTHS[text]
-    if text in ("i", "j") or "_" in text:
+    # Brackets belong to complex numbers: a spreadsheet's (0.5) is negative.
+    if text in ("i", "j") or "_" in text or ("(" in text and not text.endswith(("i)", "j)"))):
         return None
     try:
         return complex(re.sub(r"i(\)?)$", r"j\1", text))
@@ -43,6 +44,8 @@ def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
     for cell, value in numbers.items():
         if value is None or not np.isfinite(value):
             problem = f"{cell!r} is not a finite number" if cell else "the cell is empty"
+            if not any(each is not None for each in numbers.values()) and cell:
+                problem += ". If this column holds the labels, name it as the label column; else remove it"
             raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: {problem}.")
     array = np.array([numbers[cell] for cell in cells], complex)[:, None]
     return array if array.imag.any() else array.real
@@ -52,10 +55,21 @@ def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
     """Numbers if every label is plainly one, else text: "01" stays text."""
     distinct = dict.fromkeys(cells)
     for cell in distinct:
+        if "\n" in cell:
+            raise ValueError(
+                f"line {lines[cells.index(cell)]}, column {column}: the label runs over several lines, as when a quote is not closed."
+            )
         if cell.lower() in _MISSING:
             raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: the label is missing.")
     if all(cell.lower() in _TRUTHS for cell in distinct):
         return np.array([cell.lower() == "true" for cell in cells])
+    spellings: dict[str, str] = {}
+    for cell in distinct:
+        if len(cell) > 1 and (first := spellings.setdefault(cell.casefold(), cell)) != cell:
+            raise ValueError(
+                f"line {lines[cells.index(cell)]}, column {column}: the labels {first!r} and {cell!r} differ "
+                "only in case. Spell them alike, or rename one."
+            )
     if all(map(_PLAIN_NUMBER.fullmatch, distinct)):
         numbers = np.array([float(cell.replace(",", ".")) for cell in cells])
         if (abs(numbers) < 2**53).all():

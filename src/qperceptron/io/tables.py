@@ -59,8 +59,12 @@ def _split_cells(text: str) -> list[Row]:
     def parse(separator: str, limit: int | None) -> list[Row]:
         source = (line.strip() if separator == " " else line for line in lines)
         reader = csv.reader((line + "\n" for line in source), delimiter=separator, skipinitialspace=True)
-        rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        return list(islice((row for row in rows if any(row[1])), limit))
+        rows: list[Row] = []
+        line = 1
+        for row in islice(reader, limit):
+            rows.append((line, [cell.strip() for cell in row]))
+            line = reader.line_num + 1
+        return [row for row in rows if any(row[1])]
 
     def rows_of_numbers(separator: str) -> int:
         sample = [row for _, row in parse(separator, _SAMPLE_LINES) if len(row) > 1]
@@ -81,6 +85,9 @@ def _split_header(rows: list[Row], label: str | None) -> tuple[list[str] | None,
     start = start if header_at is None else header_at + 1
     data = [(line, row) for line, row in rows[start:] if not _is_comment(row)]
     width = Counter(_length(row) for _, row in data).most_common(1)[0][0]
+
+    if header_at is None and data[0][1] == ["0", "1", "2"]:
+        raise ValueError(f"line {data[0][0]} could be data or column numbers. Give the columns names.")
 
     header = None
     if header_at is not None:
@@ -167,7 +174,7 @@ def _read_columns(
             )
         used = [header.index(name) for name in wanted]
         if label_at is None or label_at in used:
-            label_at = None if len(columns) - 1 in used else len(columns) - 1
+            label_at = max(set(range(len(columns))) - set(used), default=None)
     elif label_at is None and _has_labels(columns, width):
         *used, label_at = others
     else:

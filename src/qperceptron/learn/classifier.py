@@ -182,7 +182,7 @@ class QPClassifier(ClassifierMixin, BaseEstimator):
         return self._read(X, _activations)
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted classifier to exactly `path`. An earlier file is replaced only by a complete one."""
+        """Write the classifier to exactly `path`. An earlier file is replaced only by a complete one."""
         check_is_fitted(self)
         settings = self.get_params(deep=False)
         arrays = {
