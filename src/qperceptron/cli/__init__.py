@@ -137,7 +137,7 @@ def reproduce(
 
 @app.command()
 def example(
-    output: Annotated[Path, Argument(metavar="FILE.npz", help="A new file to write.")],
+    output: Annotated[Path, Argument(metavar="FILE.npz", help="The file to write.")],
 ) -> None:
     """Write example data for `train`: noisy states of 8 atoms in the Z2, Z3 and Z4 phases."""
     from qperceptron.cli import commands

@@ -11,7 +11,7 @@ import numpy as np
 from qperceptron import datasets, engines
 from qperceptron.cli.inputs import TrainingData, read_for_model, read_training_data
 from qperceptron.cli.output import as_cell, note, print_csv, print_table
-from qperceptron.io.files import atomic_write, check_writable
+from qperceptron.io.files import atomic_write, check_writable, read_arrays
 from qperceptron.learn import QPClassifier, baseline_accuracies, load, modelfile
 
 
@@ -112,9 +112,11 @@ def evaluate(model: Path, path: Path, label: str | None, as_json: bool) -> None:
 
 
 def example(output: Path) -> None:
-    if output.suffix != ".npz" or output.exists():
-        raise ValueError(f"{output} must be a new file whose name ends in .npz.")
     states, labels = datasets.phases(["Z2", "Z3", "Z4"], 150, seed=0)
+    if output.suffix != ".npz":
+        raise ValueError(f"The name {output} must end in .npz.")
+    if output.exists() and "qperceptron_example" not in read_arrays(output, "an .npz file"):
+        raise ValueError(f"{output} exists and is not the example. Choose a new file.")
     with atomic_write(output) as file:
-        np.savez(file, X=states.to_dense(), y=labels)
+        np.savez(file, X=states.to_dense(), y=labels, qperceptron_example=True)
     note(f"Wrote {len(labels)} states to {output}.")

@@ -57,7 +57,8 @@ def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
     for cell in distinct:
         if "\n" in cell:
             raise ValueError(
-                f"line {lines[cells.index(cell)]}, column {column}: the label runs over several lines, as when a quote is not closed."
+                f"line {lines[cells.index(cell)]}, column {column}: the label runs over several lines, "
+                "as when a quote is not closed."
             )
         if cell.lower() in _MISSING:
             raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: the label is missing.")
