@@ -64,7 +64,14 @@ def run_program(program, states):
 
 
 def run_perceptron(arrays, states):
-    """Final amplitudes, shape (states, times, 2**n), from the definitions in docs/conventions.md."""
+    """Final amplitudes, shape (states, times, 2**n)."""
+    padded = np.kron(states, np.eye(2 ** arrays["couplings"].shape[1])[0])
+    return np.einsum("tij,bj->bti", perceptron_unitaries(arrays), padded)
+
+
+def perceptron_unitaries(arrays):
+    """One matrix for each time, from the definitions in docs/conventions.md."""
+    arrays = jax.tree.map(np.asarray, arrays)
     _, n_outputs, n_inputs = arrays["couplings"].shape
     n = n_inputs + n_outputs
     x, z = PAULIS["X"], PAULIS["Z"]
@@ -75,14 +82,14 @@ def run_perceptron(arrays, states):
         )
 
     def run(tau):
-        columns = np.kron(states, np.eye(2**n_outputs)[0]).T
+        columns = np.eye(2**n)
         for layer, (first, second) in enumerate(arrays["angles"]):
             fields = (arrays[name][layer] for name in ("couplings", "detuning", "drive"))
             hamiltonian = pulse_hamiltonian(n, range(n_inputs), range(n_inputs, n), *fields)
             columns = rotation(second) @ (expm(-1j * tau * hamiltonian) @ (rotation(first) @ columns))
-        return columns.T
+        return columns
 
-    return np.stack([run(tau) for tau in arrays["taus"]], 1)
+    return np.stack([run(tau) for tau in arrays["taus"]])
 
 
 def means(final, matrices):

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qperceptron import datasets, io, learn
+    from qperceptron import analysis, datasets, io, learn, protocols
     from qperceptron.learn import QPClassifier, load
     from qperceptron.limits import TooLargeError
-    from qperceptron.model import DensityMatrices, PauliSum, Perceptron, ProductStates
+    from qperceptron.model import DensityMatrices, PauliSum, Perceptron, ProductStates, SymmetricStates
 
 __all__ = [
     "DensityMatrices",
@@ -15,11 +15,14 @@ __all__ = [
     "Perceptron",
     "ProductStates",
     "QPClassifier",
+    "SymmetricStates",
     "TooLargeError",
+    "analysis",
     "datasets",
     "io",
     "learn",
     "load",
+    "protocols",
 ]
 
 # Names load on first use, so that the command line can answer without importing JAX.
@@ -29,6 +32,7 @@ _HOMES = {
     "Perceptron": "model",
     "ProductStates": "model",
     "QPClassifier": "learn",
+    "SymmetricStates": "model",
     "TooLargeError": "limits",
     "load": "learn",
 }

@@ -1,10 +1,15 @@
 """Noisy states from four families of differing separability (section VI and appendix A)."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import brentq
+from scipy.stats import unitary_group
 
 from qperceptron.limits import check_fits
+from qperceptron.model import DensityMatrices
 from qperceptron.model.arrays import check_count
+from qperceptron.model.states import as_vectors, count_inputs
 
 FIDELITY_WINDOW = (0.93, 0.97)
 _LARGEST_ERROR = 0.01
@@ -55,6 +60,30 @@ def entanglement_families(
     ]
     order = rng.permutation(n_states)
     return np.array([states[k] for k in order]), np.repeat(list(families), n_per_class)[order]
+
+
+def randomly_rotated(states: Any, *, seed: int | np.random.Generator | None = None) -> np.ndarray:
+    """A Haar-random unitary on each qubit of each state, which changes no entanglement."""
+    vectors, rng = as_vectors(states), np.random.default_rng(seed)
+    for _ in range(count_inputs(vectors)):
+        gates = unitary_group.rvs(2, len(vectors), random_state=rng).reshape(-1, 2, 2)
+        vectors = np.einsum("sab,sbr->sra", gates, vectors.reshape(len(vectors), 2, -1))
+    return vectors.reshape(len(vectors), -1)
+
+
+def branch_mixtures(n_inputs: int = 8) -> DensityMatrices:
+    """Separable states: each entangled one of `family_branches`, with its branches mixed."""
+    entangled = [
+        state for members in family_branches(n_inputs).values() for state in members if len(state) > 1
+    ]
+    check_fits(
+        8 * len(entangled) << 2 * n_inputs, f"Density matrices of {n_inputs} qubits", "Use fewer qubits."
+    )
+    mixtures = np.zeros((len(entangled), 2**n_inputs, 2**n_inputs))
+    for mixture, branches in zip(mixtures, entangled, strict=True):
+        indices = [int(branch, 2) for branch in branches]
+        mixture[indices, indices] = 1 / len(branches)
+    return DensityMatrices(mixtures)
 
 
 def _noisy(branches: list[str], rng: np.random.Generator) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import jax
 
-from qperceptron.engines import kernel, xla
+from qperceptron.engines import kernel, symmetric, xla
 from qperceptron.engines.program import PauliString, Program
 
 
@@ -19,13 +19,15 @@ class Engine(Protocol):
         """How many state vectors it holds at once, to evolve `n_runs` states and times."""
 
 
-ENGINES: dict[str, Engine] = {"kernel": kernel, "xla": xla}
+ENGINES: dict[str, Engine] = {"kernel": kernel, "xla": xla, "symmetric": symmetric}
 
 
-def choose(name: str = "auto") -> str:
-    """The engine that `name` stands for: "auto" is the kernel on a CPU, and XLA on any other device."""
-    if name == "auto":
-        return "kernel" if jax.default_backend() == "cpu" else "xla"
-    if name not in ENGINES:
+def choose(name: str = "auto", symmetric_states: bool = False) -> str:
+    """The engine that `name` stands for. For state vectors, "auto" is the kernel on a CPU, and else XLA."""
+    if name not in ("auto", *ENGINES):
         raise ValueError(f"`engine` must be one of {['auto', *ENGINES]}, got {name!r}.")
+    if name == "auto":
+        return "symmetric" if symmetric_states else "kernel" if jax.default_backend() == "cpu" else "xla"
+    if symmetric_states != (name == "symmetric"):
+        raise ValueError(f'The engine "symmetric" and `SymmetricStates` go only together, got {name!r}.')
     return name

@@ -1,6 +1,7 @@
 """The state-vector engine in plain JAX: it runs on any device and has derivatives of every order."""
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -23,17 +24,24 @@ from qperceptron.engines.program import (
     axis_length,
 )
 
+Apply = Callable[[jax.Array, Operation], jax.Array]
+
 _QUBITS_PER_PRODUCT = 4
 _SERIES_TERMS = 8  # exact to double precision below an angle of 0.5
 
 
 def evolve(program: Program, states: jax.Array) -> jax.Array:
     """Final amplitudes, shape `(states, times, 2**qubits)`."""
+    return run_program(program, states, _apply)
+
+
+def run_program(program: Program, states: jax.Array, apply: Apply) -> jax.Array:
+    """Append the outputs to each state, and `apply` every operation, for each time."""
 
     def run(state: jax.Array, row: jax.Array, time: jax.Array) -> jax.Array:
         state = jnp.pad(state[:, None], ((0, 0), (0, 2**program.n_outputs - 1))).ravel()
         for block in program.blocks:
-            state = _run_block(_pick(_pick(block, TIMES, time), STATES, row), state)
+            state = _run_block(_pick(_pick(block, TIMES, time), STATES, row), state, apply)
         return state
 
     over_times = jax.vmap(run, (None, None, 0))
@@ -74,9 +82,9 @@ def _pick(operations: Any, axis: int, index: jax.Array) -> Any:
     return jax.tree.map(pick, operations)
 
 
-def _run_block(block: Block, state: jax.Array) -> jax.Array:
+def _run_block(block: Block, state: jax.Array, apply: Apply) -> jax.Array:
     def step(state: jax.Array, repeat: jax.Array) -> tuple[jax.Array, None]:
-        return reduce(_apply, _pick(block, REPEATS, repeat), state), None
+        return reduce(apply, _pick(block, REPEATS, repeat), state), None
 
     return jax.lax.scan(
         jax.checkpoint(step, prevent_cse=False), state, jnp.arange(axis_length(block, REPEATS))
@@ -109,12 +117,17 @@ def _rotate_conditionally(state: jax.Array, pulse: ConditionalRotation) -> jax.A
         n_leading = max((target, *pulse.controls)) + 1
         field = _z_polynomial(pulse.couplings[k], controls, 2**n_leading) - pulse.detuning[k]
         field = field.reshape(2**target, 2, -1, 1)[:, 0]
-        cos, sinc = _cos_and_sinc((field**2 + pulse.drive[k] ** 2) * pulse.time**2)
-        stay = jax.lax.complex(cos, -sinc * pulse.time * field)
-        flip = jax.lax.complex(jnp.zeros_like(cos), -sinc * pulse.time * pulse.drive[k])
-        zero, one = jnp.unstack(state.reshape(2**target, 2, field.shape[1], -1), axis=1)
-        state = jnp.stack([stay * zero + flip * one, flip * zero + stay.conj() * one], 1)
+        state = precess(state.reshape(2**target, 2, field.shape[1], -1), field, pulse.drive[k], pulse.time)
     return state.ravel()
+
+
+def precess(pairs: jax.Array, field: jax.Array, drive: jax.Array, time: jax.Array) -> jax.Array:
+    """Apply exp(-i time (field Z + drive X)) along axis 1. `field` broadcasts against the other axes."""
+    cos, sinc = _cos_and_sinc((field**2 + drive**2) * time**2)
+    stay = jax.lax.complex(cos, -sinc * time * field)
+    flip = jax.lax.complex(jnp.zeros_like(cos), -sinc * time * drive)
+    zero, one = jnp.unstack(pairs, axis=1)
+    return jnp.stack([stay * zero + flip * one, flip * zero + stay.conj() * one], 1)
 
 
 def _z_polynomial(coefficients: jax.Array, terms: tuple[tuple[int, ...], ...], size: int) -> jax.Array:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.stats import unitary_group
 
 from qperceptron import datasets
 from qperceptron.experiments.phases import SEEDS, TAUS
@@ -30,34 +29,16 @@ def trial(n_inputs: int, seed: int) -> Trial:
     )
     classifier.fit(*training)
     *_, baseline = baseline_accuracies(*training, *test, "states").values()
+    on_mixtures = classifier.predict(datasets.branch_mixtures(n_inputs))
     measurements = {
         "accuracy": classifier.score(*test),
         "baseline": baseline,
-        "accuracy_after_local_unitaries": classifier.score(_locally_rotated(test[0], rng), test[1]),
-        "separable_mixtures_called_entangled": _mixtures_called_entangled(classifier, n_inputs),
+        "accuracy_after_local_unitaries": classifier.score(
+            datasets.randomly_rotated(test[0], seed=rng), test[1]
+        ),
+        "separable_mixtures_called_entangled": float(np.mean(on_mixtures != "separable")),
     }
     return Trial(measurements, classifier.activations(test[0]), test[1])
-
-
-def _locally_rotated(states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random unitary on each qubit of each state, which changes no entanglement."""
-    for _ in range(states.shape[1].bit_length() - 1):
-        gates = unitary_group.rvs(2, len(states), random_state=rng)
-        states = np.einsum("sab,sbr->sra", gates, states.reshape(len(states), 2, -1))
-    return states.reshape(len(states), -1)
-
-
-def _mixtures_called_entangled(classifier: QPClassifier, n_inputs: int) -> float:
-    """Mix each entangled state's branches in place of superposing them. Every such mixture is separable."""
-    families = datasets.family_branches(n_inputs)
-    entangled = [
-        branches for name, members in families.items() if name != "separable" for branches in members
-    ]
-    mixtures = np.zeros((len(entangled), 2**n_inputs, 2**n_inputs))
-    for mixture, branches in zip(mixtures, entangled, strict=True):
-        indices = [int(branch, 2) for branch in branches]
-        mixture[indices, indices] = 1 / len(branches)
-    return float(np.mean(classifier.predict(mixtures) != "separable"))
 
 
 def run() -> Results:

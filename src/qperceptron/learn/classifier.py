@@ -17,7 +17,7 @@ from qperceptron.learn.fitting import Network, fit_network
 from qperceptron.learn.labels import as_labels, find_classes
 from qperceptron.learn.readouts import Readout, class_codes
 from qperceptron.model import Perceptron, ProductStates
-from qperceptron.model.arrays import check_count, check_positive
+from qperceptron.model.arrays import check_count, check_positive, map_in_batches
 from qperceptron.model.states import count_inputs
 
 _PRECISIONS = {"double": np.float64, "single": np.float32}
@@ -169,13 +169,12 @@ class QPClassifier(ClassifierMixin, BaseEstimator):
         inverse: Any = slice(None)
         if self.encoding_ == "bits" and isinstance(states, ProductStates):
             states, inverse = distinct_shots(states)
-        # Sizes that are powers of two bound both the memory and the number of compilations.
-        limit = max(1, min(_PREDICTION_ROWS, _PREDICTION_AMPLITUDES >> self.model_.n_inputs))
-        size = min(limit, 1 << (len(states) - 1).bit_length())
-        batches = np.resize(np.arange(len(states)), (-(-len(states) // size), size))
+        limit = min(_PREDICTION_ROWS, _PREDICTION_AMPLITUDES >> self.model_.n_inputs)
         with self._precision():
-            values = [self.model_.expect(states[rows], engine=self.engine) for rows in batches]
-        return np.concatenate(values)[: len(states)][inverse]
+            values = map_in_batches(
+                lambda rows: self.model_.expect(states[rows], engine=self.engine), len(states), limit
+            )
+        return values[inverse]
 
     def activations(self, X: Any) -> np.ndarray:
         """The readout's scores squashed into (-1, 1), shape `(rows, scores)`: the papers' output y."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qperceptron.model import DensityMatrices, ProductStates, States
+from qperceptron.model import DensityMatrices, ProductStates, States, SymmetricStates
 from qperceptron.model.arrays import as_array, as_numbers
 from qperceptron.model.states import TOLERANCE, as_states, count_inputs, is_register, weights
 
@@ -40,6 +40,8 @@ def infer_encoding(X: Any) -> str:
 
 def as_rows(X: Any) -> States:
     """An array with a row for each sample, or a batch of states. Bit strings become rows of bits."""
+    if isinstance(X, SymmetricStates):
+        raise ValueError("The classifier does not take `SymmetricStates`: train on them with `learn.train`.")
     if isinstance(X, ProductStates | DensityMatrices):
         return X
     rows = as_array(X, "X")
@@ -77,7 +79,7 @@ def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
     return _normalised(as_states(rows, n_inputs))
 
 
-def _normalised(states: States) -> States:
+def _normalised(states: Any) -> States:
     if isinstance(states, DensityMatrices):
         return DensityMatrices(np.asarray(states.matrices) / np.asarray(weights(states))[:, None, None])
     norms = np.sqrt(np.asarray(weights(states)))[..., None]

@@ -2,6 +2,6 @@
 
 from qperceptron.model.observables import PauliSum
 from qperceptron.model.perceptron import Perceptron
-from qperceptron.model.states import DensityMatrices, ProductStates, States
+from qperceptron.model.states import DensityMatrices, ProductStates, States, SymmetricStates
 
-__all__ = ["DensityMatrices", "PauliSum", "Perceptron", "ProductStates", "States"]
+__all__ = ["DensityMatrices", "PauliSum", "Perceptron", "ProductStates", "States", "SymmetricStates"]

@@ -1,13 +1,29 @@
 """Turning users' arguments into arrays, traced or not."""
 
 import math
+from collections.abc import Callable
+from functools import wraps
 from numbers import Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 
 Array = jax.Array | np.ndarray
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def in_double(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compute in double precision whatever JAX's setting, and return NumPy arrays, which keep it."""
+
+    @wraps(function)
+    def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with jax.enable_x64(True):
+            result = function(*args, **kwargs)
+        return jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, jax.Array) else leaf, result)
+
+    return wrapped
 
 
 def is_traced(tree: Any) -> bool:
@@ -53,3 +69,22 @@ def check_count(value: Any, name: str, least: int = 1) -> None:
 def check_positive(value: Any, name: str, or_zero: bool = False) -> None:
     if not isinstance(value, Real) or not math.isfinite(value) or value < 0 or (value == 0 and not or_zero):
         raise ValueError(f"`{name}` must be a positive number{' or 0' * or_zero}, got {value!r}.")
+
+
+def as_finite(value: Any, name: str, ndim: int) -> np.ndarray:
+    """A non-empty NumPy array of finite doubles, with `ndim` axes."""
+    array = in_double(as_real)(value, name)
+    if array.ndim != ndim or not array.size:
+        raise ValueError(f"`{name}` must be a non-empty array with {ndim} axes, got shape {array.shape}.")
+    return np.asarray(array, float)
+
+
+def map_in_batches(function: Callable[[np.ndarray], Any], count: int, limit: int) -> np.ndarray:
+    """Join `function(rows)` over batches of range(count), which all have one size of at most `limit`.
+
+    The size is a power of two, and rows repeat to fill it. That bounds both memory and compilations.
+    """
+    size = 1 << min(max(limit, 1).bit_length() - 1, (count - 1).bit_length())
+    return np.concatenate(
+        [function(rows) for rows in np.resize(np.arange(count), (-(-count // size), size))]
+    )[:count]

@@ -8,8 +8,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.sparse import csr_array
 
 from qperceptron.engines.program import PauliString
+from qperceptron.limits import check_fits
 from qperceptron.model.arrays import as_real
 
 _NUMBERED = re.compile(r"([IXYZ])([0-9]+)")
@@ -39,6 +41,22 @@ class PauliSum(eqx.Module):
             raise ValueError(
                 f"Each Pauli string takes one coefficient, got shape {self.coefficients.shape[1:]}."
             )
+
+    def to_matrix(self, n_qubits: int) -> csr_array:
+        """The operator on `n_qubits` qubits, as a sparse matrix."""
+        check_fits(64 * len(self.words) << n_qubits, f"An operator on {n_qubits} qubits", "Use fewer qubits.")
+        columns = np.arange(2**n_qubits)
+        total = csr_array((len(columns), len(columns)), dtype=complex)
+        for word, coefficient in zip(self.words, np.asarray(self.coefficients), strict=True):
+            string = parse(word, n_qubits)
+            flips, signs = (sum(len(columns) >> qubit + 1 for qubit in qubits) for qubits in string)
+            entries = coefficient * string.phase * (-1.0) ** np.bitwise_count(columns & signs)
+            total += csr_array((entries, (columns ^ flips, columns)), shape=total.shape)
+        return total
+
+
+def as_pauli_sum(observable: "Observable") -> PauliSum:
+    return observable if isinstance(observable, PauliSum) else PauliSum(observable)
 
 
 Observable = PauliSum | str | Mapping[str, Any]
@@ -82,7 +100,7 @@ class Measurement(eqx.Module):
         listed: Any = observables if isinstance(observables, list | tuple) else [observables]
         if not listed:
             raise ValueError("`observables` is empty.")
-        sums = [each if isinstance(each, PauliSum) else PauliSum(each) for each in listed]
+        sums = list(map(as_pauli_sum, listed))
         distinct: dict[PauliString, int] = {}
         rows = [
             distinct.setdefault(parse(word, n_qubits), len(distinct)) for each in sums for word in each.words

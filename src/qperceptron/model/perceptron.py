@@ -17,7 +17,7 @@ from qperceptron.limits import check_fits
 from qperceptron.model import running
 from qperceptron.model.arrays import as_real, check_count, is_traced
 from qperceptron.model.observables import Measurement, Observables
-from qperceptron.model.states import States, as_states, guard_traced
+from qperceptron.model.states import States, SymmetricStates, as_states, guard_traced
 
 # For each parameter, the axes along which it can be tied.
 _AXES = {
@@ -136,22 +136,23 @@ class Perceptron(eqx.Module):
         """Expectation values, shape `(B, T, observables)`.
 
         Args:
-            states: An array `(B, 2**N)`, `ProductStates` or `DensityMatrices`.
+            states: An array `(B, 2**N)`, `ProductStates`, `DensityMatrices` or `SymmetricStates`.
             observables: A `PauliSum`, a string such as "X0 Z1", a dict of strings and coefficients, or a
                 list of these. By default, Z on each output.
             engine: "kernel" (the default on a CPU) or "xla", which also has forward and higher derivatives.
         """
         states = as_states(states, self.n_inputs)
         measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
-        return _run(self, states, measurement, engines.choose(engine), is_traced(states))
+        return _run(self, states, measurement, self._engine_for(states, engine), is_traced(states))
 
     def evolve(self, states: Any, *, engine: str = "auto") -> jax.Array:
         """Final amplitudes, shape `(B, T, 2**(N + M))`, global phase included.
 
         `DensityMatrices` give final density matrices, shape `(B, T, 2**(N + M), 2**(N + M))`.
+        `SymmetricStates` give amplitudes over Dicke states and outputs, shape `(B, T, (N + 1) * 2**M)`.
         """
         states = as_states(states, self.n_inputs)
-        return _run(self, states, None, engines.choose(engine), is_traced(states))
+        return _run(self, states, None, self._engine_for(states, engine), is_traced(states))
 
     def effective_operators(
         self, observables: Observables | None = None, *, engine: str = "auto"
@@ -159,6 +160,10 @@ class Perceptron(eqx.Module):
         """Matrices W with `expect(psi)` equal to <psi|W|psi>, shape `(T, observables, 2**N, 2**N)`."""
         measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
         return _effective_operators(self, measurement, engines.choose(engine))
+
+    def unitary(self, *, engine: str = "auto") -> jax.Array:
+        """The evolution of inputs and outputs as matrices, shape `(T, 2**(N + M), 2**(N + M))`."""
+        return _unitary(self, engines.choose(engine))
 
     def tie(self, **axes: str | Sequence[str]) -> "Perceptron":
         """Share parameters along axes. The first entry along each axis becomes the shared value.
@@ -252,6 +257,14 @@ class Perceptron(eqx.Module):
                     f"`{name}` has shape {shape}, which is neither {full} nor a tied form of it."
                 )
 
+    def _engine_for(self, states: States, name: str) -> str:
+        symmetric = isinstance(states, SymmetricStates)
+        if symmetric and (self.couplings.shape[2] > 1 or self.angles.shape[2] > 1 + self.n_outputs):
+            raise ValueError(
+                '`SymmetricStates` need equal inputs: use `model.tie(angles="inputs", couplings="inputs")`.'
+            )
+        return engines.choose(name, symmetric)
+
     def _stored(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in PARAMETERS}
 
@@ -286,3 +299,8 @@ def _run(
 @partial(jax.jit, static_argnames="engine")
 def _effective_operators(model: Perceptron, measurement: Measurement, engine: str) -> jax.Array:
     return running.effective_operators(model.program(), measurement, engine)
+
+
+@partial(jax.jit, static_argnames="engine")
+def _unitary(model: Perceptron, engine: str) -> jax.Array:
+    return running.unitary(model.program(), engine)

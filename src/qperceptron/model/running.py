@@ -1,12 +1,14 @@
 """Run a program on any kind of states: pick the engine and the precision, and check that the job fits."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from qperceptron import engines
-from qperceptron.engines.program import TIMES, Program, axis_length
+from qperceptron.engines.program import TIMES, Program, Rotation, axis_length
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.limits import check_fits
 from qperceptron.model.observables import Measurement
@@ -44,6 +46,18 @@ def effective_operators(program: Program, measurement: Measurement, engine: str)
     return _einsum("itp,jtpk->tkij", columns.conj(), images)
 
 
+def unitary(program: Program, engine: str) -> jax.Array:
+    """The whole evolution on inputs and outputs, shape `(times, 2**qubits, 2**qubits)`."""
+    size, dtype = 2**program.n_qubits, jnp.result_type(*jax.tree.leaves(program))
+    _check_fits(program, size, engine, outputs=2 * size * axis_length(program, TIMES))
+    # Each column's outputs start in |0>, and a gate of its own flips those that should be |1>.
+    bits = np.arange(size)[:, None] % 2**program.n_outputs >> np.arange(program.n_qubits)[::-1] & 1
+    flips = Rotation(jnp.asarray(np.eye(4)[2 * bits][None, :, None], dtype))
+    basis = jnp.eye(2**program.n_inputs, dtype=jnp.result_type(dtype, jnp.complex64))
+    program = replace(program, blocks=((flips,), *program.blocks))
+    return jnp.moveaxis(engines.ENGINES[engine].evolve(program, basis.repeat(2**program.n_outputs, 0)), 0, 2)
+
+
 def _evolve_basis(program: Program, engine: str, outputs: int) -> jax.Array:
     size = 2**program.n_inputs
     _check_fits(program, size, engine, outputs + size * axis_length(program, TIMES))
@@ -52,7 +66,7 @@ def _evolve_basis(program: Program, engine: str, outputs: int) -> jax.Array:
 
 
 def _dense(states: States) -> jax.Array:
-    return jnp.asarray(states.to_dense() if isinstance(states, ProductStates) else states)
+    return jnp.asarray(states.to_dense() if isinstance(states, ProductStates) else jax.tree.leaves(states)[0])
 
 
 def _same_precision(program: Program, states: States) -> tuple[Program, States]:
@@ -69,7 +83,8 @@ def _check_fits(program: Program, n_states: int, engine: str, outputs: int) -> N
     """`outputs` counts the full state vectors that the caller keeps."""
     n_runs = n_states * axis_length(program, TIMES)
     vectors = engines.ENGINES[engine].working_states(program.n_qubits, n_runs) + outputs
-    amplitudes = (n_states << program.n_inputs) + (vectors << program.n_qubits)
+    length = program.n_inputs + 1 if engine == "symmetric" else 2**program.n_inputs
+    amplitudes = length * (n_states + (vectors << program.n_outputs))
     check_fits(
         2 * jax.tree.leaves(program)[0].dtype.itemsize * amplitudes,
         f"Evolving {n_states} states of {program.n_inputs} inputs and {program.n_outputs} outputs",

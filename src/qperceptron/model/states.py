@@ -1,4 +1,4 @@
-"""The three kinds of input states, and the checks that they are physical."""
+"""The kinds of input states, and the checks that they are physical."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qperceptron.limits import check_fits
 from qperceptron.model.arrays import Array, as_numbers, is_traced
 
 TOLERANCE = 1e-4  # on squared norms, traces and eigenvalues; single precision and four typed digits pass
@@ -78,7 +79,24 @@ class DensityMatrices(_Batch):
             raise ValueError(f"`DensityMatrices` needs the shape (batch, 2**inputs, 2**inputs), got {shape}.")
 
 
-States = Array | ProductStates | DensityMatrices
+class SymmetricStates(_Batch):
+    """States that no exchange of inputs changes: shape `(batch, inputs + 1)`.
+
+    Entry k is the amplitude of the Dicke state with k ones. They need a model whose inputs share their
+    rotations and couplings, and then scale to thousands of inputs.
+    """
+
+    amplitudes: Array
+
+    def __init__(self, amplitudes: Any) -> None:
+        self.amplitudes = as_numbers(amplitudes, "amplitudes")
+        if self.amplitudes.ndim != 2 or self.amplitudes.shape[1] < 2:
+            raise ValueError(
+                f"`SymmetricStates` needs the shape (batch, inputs + 1), got {self.amplitudes.shape}."
+            )
+
+
+States = Array | ProductStates | DensityMatrices | SymmetricStates
 
 
 def is_register(length: int) -> bool:
@@ -88,12 +106,14 @@ def is_register(length: int) -> bool:
 def count_inputs(states: States) -> int:
     if isinstance(states, ProductStates):
         return states.amplitudes.shape[1]
+    if isinstance(states, SymmetricStates):
+        return states.amplitudes.shape[1] - 1
     return jax.tree.leaves(states)[0].shape[1].bit_length() - 1
 
 
 def as_states(states: Any, n_inputs: int | None = None) -> States:
     """Check the shape of a batch of states, and their values unless they are traced."""
-    if isinstance(states, ProductStates | DensityMatrices):
+    if isinstance(states, _Batch):
         if n_inputs not in (None, count_inputs(states)):
             raise ValueError(
                 f"The model has {n_inputs} inputs, but the states have {count_inputs(states)} qubits."
@@ -131,7 +151,7 @@ def weights(states: States) -> Array:
     """What normalisation sets to 1: each state's squared norm, each qubit's, or each matrix's trace."""
     if isinstance(states, DensityMatrices):
         return states.matrices.trace(axis1=1, axis2=2).real
-    amplitudes = states.amplitudes if isinstance(states, ProductStates) else states
+    amplitudes = jax.tree.leaves(states)[0]
     xp = np if isinstance(amplitudes, np.ndarray) else jnp
     amplitudes = amplitudes.astype(np.result_type(amplitudes.dtype, np.float32), copy=False)
     with np.errstate(all="ignore"):
@@ -172,3 +192,15 @@ def guard_traced(result: jax.Array, states: States) -> jax.Array:
     """`result`, which fails at run time if states that could not be checked earlier are not normalised."""
     normalised = jnp.abs(weights(jax.lax.stop_gradient(states)) - 1) <= TOLERANCE
     return eqx.error_if(result, ~normalised.all(), "A state in `states` is not normalised, or holds NaN.")
+
+
+def as_vectors(states: Any, n_inputs: int | None = None) -> np.ndarray:
+    """Checked pure states, as dense rows on the host."""
+    states = as_states(states, n_inputs)
+    if isinstance(states, DensityMatrices | SymmetricStates):
+        raise ValueError(f"This takes state vectors or `ProductStates`, got `{type(states).__name__}`.")
+    if isinstance(states, ProductStates):
+        size = 16 * len(states) << count_inputs(states)
+        check_fits(size, f"{len(states)} vectors of {count_inputs(states)} qubits", "Use fewer of either.")
+        states = states.to_dense()
+    return np.asarray(states, complex)

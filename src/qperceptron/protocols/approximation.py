@@ -1,0 +1,234 @@
+"""Approximating real functions with paper 2's circuit (section VII and appendix D)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qperceptron.learn import train
+from qperceptron.limits import check_fits
+from qperceptron.model import Perceptron
+from qperceptron.model.arrays import Array, as_finite, check_count, check_positive, in_double, map_in_batches
+from qperceptron.protocols.blocks import block_cosines, block_perceptron, output_parity, padded_size
+
+Seed = int | np.random.Generator | None
+
+MAX_BLOCKS = 4096
+_BATCH_LAYERS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A function's Fourier transform F, with f(x) = integral F(xi) exp(2 pi i xi . x).
+
+    `l1` is the integral of |F|. `sample(rng, n)` draws frequencies `(n, dimensions)` with density |F| / l1, and
+    returns them with the phases of F there.
+    """
+
+    l1: float
+    sample: Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
+
+    @classmethod
+    def gaussian(cls, centre: Any) -> "Spectrum":
+        """That of exp(-pi |x - centre|**2), in any number of dimensions."""
+        centre = as_finite(centre, "centre", 1)
+
+        def sample(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+            frequencies = rng.normal(0, (2 * np.pi) ** -0.5, (n, len(centre)))
+            return frequencies, -2 * np.pi * frequencies @ centre
+
+        return cls(1.0, sample)
+
+    @classmethod
+    def on_grid(cls, function: Callable[[np.ndarray], Any], box: Any, points: int = 64) -> "Spectrum":
+        """That of a function of rows `(rows, dimensions)` within `box`, a (low, high) pair for each dimension.
+
+        The function is mirrored at the box's faces, so it need not be periodic. The grid must resolve it.
+        """
+        box = as_finite(box, "box", 2)
+        check_count(points, "points", least=2)
+        if box.shape[1] != 2 or (box[:, 0] >= box[:, 1]).any():
+            raise ValueError(
+                f"`box` must hold a lower and a higher number for each dimension, got {box.tolist()}."
+            )
+        check_fits(64 * (2 * points) ** len(box), f"A grid in {len(box)} dimensions", "Use fewer `points`.")
+        grid = np.stack(np.meshgrid(*(np.linspace(*side, points + 1) for side in box), indexing="ij"), -1)
+        with np.errstate(all="ignore"):
+            values = np.asarray(function(grid.reshape(-1, len(box))), float).reshape(grid.shape[:-1])
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"The function is unbounded or undefined at {grid[~np.isfinite(values)][0].tolist()}."
+            )
+        series = np.fft.fftn(np.pad(values, (0, points - 1), "reflect"), norm="forward")
+        l1 = float(abs(series).sum())
+        if not l1:
+            raise ValueError("The function is zero everywhere on the grid.")
+
+        def sample(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+            drawn = np.unravel_index(rng.choice(series.size, n, p=abs(series).ravel() / l1), series.shape)
+            frequencies = points * np.fft.fftfreq(2 * points)[np.transpose(drawn)] / (box[:, 1] - box[:, 0])
+            return frequencies, np.angle(series[drawn]) - 2 * np.pi * frequencies @ box[:, 0]
+
+        return cls(l1, sample)
+
+    def error_bound(self, n_blocks: int) -> float:
+        """l1 / sqrt(n): an upper bound on the root of the squared error's mean over draws. One draw can exceed it."""
+        return self.l1 / n_blocks**0.5
+
+
+class Approximator(eqx.Module):
+    """f(x) = (scale / n) sum_i cos(mixing_i) cos(phases_i + frequencies_i . x), read as two outputs' <Z Z>."""
+
+    frequencies: Array  # (n, dimensions), in radians for each unit of x
+    phases: Array
+    mixing: Array
+    scale: Any
+
+    @classmethod
+    def construct(
+        cls, spectrum: Spectrum, n_blocks: int, *, scale: float | None = None, seed: Seed = None
+    ) -> "Approximator":
+        """Parameters drawn from the spectrum, which meet its `error_bound` with no training."""
+        _check_blocks(n_blocks)
+        if not 0 < spectrum.l1 < np.inf:
+            raise ValueError(
+                f"The spectrum's l1 is {spectrum.l1}: an unbounded function cannot be approximated."
+            )
+        scale = spectrum.l1 if scale is None else scale
+        if not scale >= spectrum.l1:
+            raise ValueError(
+                f"`scale` bounds the output, and must be at least l1 = {spectrum.l1:.6g}; got {scale}."
+            )
+        frequencies, phases = spectrum.sample(np.random.default_rng(seed), n_blocks)
+        return cls(
+            2 * np.pi * frequencies,
+            phases,
+            np.full(n_blocks, np.arccos(spectrum.l1 / scale)),
+            np.float64(scale),
+        )
+
+    @classmethod
+    @in_double
+    def fit(
+        cls, X: Any, y: Any, n_blocks: int = 16, *, epochs: int = 300, seed: Seed = None
+    ) -> "Approximator":
+        """Parameters trained through the perceptron on samples: `X` `(rows, dimensions)` and `y` `(rows,)`."""
+        X, y = _as_samples(X, y)
+        _check_blocks(n_blocks)
+        rng = np.random.default_rng(seed)
+        # Standard units make one learning rate fit all data.
+        centre, spread, size = X.mean(0), np.where(X.std(0) > 0, X.std(0), 1), abs(y).max() or 1.0
+        frequencies = rng.normal(0, 1.5 / X.shape[1] ** 0.5, (n_blocks, X.shape[1]))
+        start = cls(frequencies, rng.uniform(0, 2 * np.pi, n_blocks), np.full(n_blocks, 1.4), np.array(2.0))
+        data = (X - centre) / spread, y / size
+        steps = epochs * -(-len(y) // 128)
+
+        def rate(step: int) -> float:
+            return 0.1 * (1 - step / steps)
+
+        found = train(
+            start, _square_loss, data, learning_rate=rate, epochs=epochs, batch_size=128, seed=rng
+        ).model
+        frequencies = np.asarray(found.frequencies) / spread
+        return cls(frequencies, found.phases - frequencies @ centre, found.mixing, size * found.scale)
+
+    @in_double
+    def predict(self, X: Any) -> np.ndarray:
+        """The function at each row of `X`, from the engine."""
+        X = _as_points(X, self.frequencies.shape[1])
+        return map_in_batches(lambda rows: self(X[rows]), len(X), _BATCH_LAYERS // len(self.phases))
+
+    def __call__(self, X: Any) -> jax.Array:
+        """`predict` without checks, for JAX to trace."""
+        angles = self._angles(X)
+        return self.scale * angles.shape[2] / len(self.phases) * output_parity(angles)
+
+    @in_double
+    def perceptron(self, x: Any) -> Perceptron:
+        """The layers that encode one point."""
+        return block_perceptron(self._angles(_as_points([x], self.frequencies.shape[1]))[0])
+
+    def _angles(self, X: Any) -> jax.Array:
+        """Blocks that fill up a power of two have the angle pi / 2, and so add nothing."""
+        fields = jnp.matmul(X, self.frequencies.T, precision="highest") + self.phases[None]
+        angles = jnp.stack([-fields, jnp.broadcast_to(self.mixing, fields.shape)], 1)
+        spare = padded_size(len(self.phases)) - len(self.phases)
+        return jnp.pad(angles, ((0, 0), (0, 0), (0, spare)), constant_values=np.pi / 2)
+
+
+def _square_loss(approximator: Approximator, X: jax.Array, y: jax.Array) -> jax.Array:
+    return jnp.mean((approximator(X) - y) ** 2)
+
+
+@dataclass(frozen=True)
+class Reservoir:
+    """The variant with random, fixed blocks on one output. Only a linear readout of the blocks is fitted."""
+
+    frequencies: np.ndarray
+    phases: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        X: Any,
+        y: Any,
+        n_blocks: int = 64,
+        *,
+        bandwidth: float = 1.0,
+        ridge: float = 1e-8,
+        seed: Seed = None,
+    ) -> "Reservoir":
+        """Frequencies are normal, with `bandwidth` cycles for each unit of x. Phases are 0 or pi / 2."""
+        X, y = _as_samples(X, y)
+        _check_blocks(n_blocks)
+        check_positive(bandwidth, "bandwidth")
+        check_positive(ridge, "ridge")
+        rng = np.random.default_rng(seed)
+        blocks = (
+            2 * np.pi * rng.normal(0, bandwidth, (n_blocks, X.shape[1])),
+            np.pi / 2 * rng.integers(2, size=n_blocks),
+        )
+        features = cls(*blocks, np.zeros(n_blocks)).features(X)
+        return cls(
+            *blocks,
+            np.linalg.solve(features.T @ features + ridge * len(y) * np.eye(n_blocks), features.T @ y),
+        )
+
+    @in_double
+    def features(self, X: Any) -> np.ndarray:
+        """cos(phases + frequencies . x), shape `(rows, n)`, from the joint probabilities of inputs and output."""
+        X, n = _as_points(X, self.frequencies.shape[1]), len(self.phases)
+
+        def measure(rows: np.ndarray) -> jax.Array:
+            angles = -(X[rows] @ self.frequencies.T + self.phases)
+            return block_cosines(np.pad(angles, ((0, 0), (0, padded_size(n) - n))))[:, :n]
+
+        return map_in_batches(measure, len(X), _BATCH_LAYERS // n)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.features(X) @ self.weights
+
+
+def _check_blocks(n_blocks: int) -> None:
+    check_count(n_blocks, "n_blocks")
+    if n_blocks > MAX_BLOCKS:
+        raise ValueError(f"`n_blocks` can be at most {MAX_BLOCKS}, got {n_blocks}.")
+
+
+def _as_points(X: Any, dimensions: int) -> np.ndarray:
+    X = as_finite(X, "X", 2)
+    if X.shape[1] != dimensions:
+        raise ValueError(f"The function takes {dimensions} dimensions, but `X` has {X.shape[1]}.")
+    return X
+
+
+def _as_samples(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    X, y = as_finite(X, "X", 2), as_finite(y, "y", 1)
+    if len(X) != len(y):
+        raise ValueError(f"The sizes differ: `X` has {len(X)} rows, and `y` has {len(y)}.")
+    return X, y

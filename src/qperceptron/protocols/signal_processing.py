@@ -1,0 +1,60 @@
+"""Quantum signal processing: the X rotations that make the output's P(0) a given polynomial.
+
+With exp(-i phi_0 X) first, and then d times exp(-i theta Z) and exp(-i phi_j X), the output's state is
+(A(z), -i B(z)) up to a phase, where A and B are real polynomials of degree d in z = exp(2 i theta).
+So P(0) = |A|^2 is a polynomial of degree d in x = cos(2 theta), and any one that stays within [0, 1] occurs.
+"""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy.optimize import linprog
+
+_MARGIN = 1e-9  # keeps the roots of P and 1 - P off the unit circle
+
+
+def fit_probability(x: np.ndarray, targets: np.ndarray, degree: int) -> np.ndarray:
+    """Chebyshev coefficients with the least largest error at `x`, among those within [0, 1] on [-1, 1]."""
+    fitted = chebyshev.chebvander(x, degree)
+    bounded = chebyshev.chebvander(chebyshev.chebpts2(8 * degree + 2), degree)
+    for _ in range(4):
+        error, free = -np.ones((len(fitted), 1)), np.zeros((len(bounded), 1))
+        solution = linprog(
+            np.eye(degree + 2)[-1],
+            np.block([[fitted, error], [-fitted, error], [bounded, free], [-bounded, free]]),
+            np.concatenate([targets, -targets, np.ones(len(bounded)), np.zeros(len(bounded))]),
+            bounds=(None, None),
+        )
+        if solution.x is None:
+            raise ValueError(f"No polynomial of degree {degree} could be fitted: {solution.message}")
+        coefficients = solution.x[:-1]
+        # The bounds held only on a grid: add the extrema between its points, and solve again.
+        extrema = np.r_[-1, 1, chebyshev.chebroots(chebyshev.chebder(coefficients)).real.clip(-1, 1)]
+        excess = abs(chebyshev.chebval(extrema, coefficients) - 0.5).max() - 0.5
+        if excess < max(0.02 * solution.x[-1], 1e-7):
+            break
+        bounded = np.vstack([bounded, chebyshev.chebvander(extrema, degree)])
+    half = np.eye(degree + 1)[0] / 2
+    return half + (coefficients - half) * (0.5 - _MARGIN) / (0.5 + max(excess, 0))
+
+
+def rotation_angles(probability: np.ndarray) -> np.ndarray:
+    """phi_0 to phi_d for these Chebyshev coefficients, peeled off from the last to the first."""
+    stay, flip = _spectral_factor(probability), _spectral_factor(np.eye(len(probability))[0] - probability)
+    angles = []
+    while len(stay):
+        # This rotation, undone, leaves B without a constant term, and so A without its leading one.
+        angles.append(np.arctan2(flip[0], stay[0]))
+        cos, sin = np.cos(angles[-1]), np.sin(angles[-1])
+        stay, flip = (cos * stay + sin * flip)[:-1], (cos * flip - sin * stay)[1:]
+    return np.array(angles[::-1])
+
+
+def _spectral_factor(coefficients: np.ndarray) -> np.ndarray:
+    """The polynomial with no root inside the unit circle whose squared modulus there is the given one."""
+    x = chebyshev.chebroots(chebyshev.chebtrim(coefficients, 1e-13)).astype(complex)
+    roots = x + np.sqrt(x - 1) * np.sqrt(x + 1)  # the branch with |z| >= 1
+    # Multiplying values on the circle is stable, where expanding the product is not.
+    z = np.exp(2j * np.pi * np.arange(len(coefficients)) / len(coefficients))
+    factor = np.fft.fft(np.prod(1 - z[:, None] / roots, axis=1)).real
+    # The mean of |A|^2 on the circle is both the sum of its squared coefficients and the constant term.
+    return factor * np.sqrt(coefficients[0]) / np.linalg.norm(factor)

@@ -1,0 +1,198 @@
+"""Entanglement witnesses, trained as in paper 1 (section V.3), and then certified."""
+
+import warnings
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse.linalg import eigsh
+
+from qperceptron.datasets.mean_field import lowest_product_states
+from qperceptron.learn import QPClassifier
+from qperceptron.model import Perceptron
+from qperceptron.model.arrays import as_numbers, check_count, in_double
+from qperceptron.model.observables import Observable, as_pauli_sum
+from qperceptron.model.states import as_vectors, count_inputs, is_register
+
+MAX_CERTIFIED_QUBITS = 6
+_ALL_CUTS_UP_TO = 5
+_ROUNDING = 1e-9  # relative to the operator's norm
+_PAPER_DRIVE = 50.0
+
+
+def separable_bound(operator: Any) -> float:
+    """A proven lower bound on Tr(operator rho) over all fully separable rho.
+
+    A partial transpose keeps a separable state positive. So for any positive Q_S, the lowest eigenvalue of
+    operator - sum_S Q_S^(T_S) is such a bound. A semidefinite programme chooses the Q_S. They are then made
+    exactly positive and the eigenvalue is recomputed, so the bound does not rest on the solver's accuracy.
+    """
+    import cvxpy  # slow to import, and needed only here
+
+    matrix = np.asarray(as_numbers(operator, "operator"), complex)
+    if matrix.ndim != 2 or not is_register(len(matrix)) or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"`operator` must have shape (2**n, 2**n), got {matrix.shape}.")
+    n = count_inputs(matrix)
+    _check_certifiable(n)
+    scale = abs(matrix).max() or 1.0
+    if not abs(matrix - matrix.conj().T).max() <= _ROUNDING * scale:
+        raise ValueError("`operator` must be finite and Hermitian.")
+    matrix = (matrix + matrix.conj().T) / (2 * scale)
+
+    transposes = [_partial_transpose(n, cut) for cut in _cuts(n)]
+    parts, bound = [cvxpy.Variable(matrix.shape, hermitian=True) for _ in transposes], cvxpy.Variable()
+    rest = matrix - bound * np.eye(2**n)
+    for part, order in zip(parts, transposes, strict=True):
+        rest = rest - cvxpy.reshape(cvxpy.vec(part, "C")[order.ravel()], matrix.shape, "C")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        problem = cvxpy.Problem(cvxpy.Maximize(bound), [rest >> 0, *(part >> 0 for part in parts)])
+        problem.solve("SCS", eps=1e-6, max_iters=5000)
+
+    for part, order in zip(parts, transposes, strict=True):
+        levels, vectors = np.linalg.eigh(part.value)
+        matrix = matrix - ((vectors * levels.clip(0)) @ vectors.conj().T).ravel()[order]
+    return float(scale * (np.linalg.eigvalsh(matrix)[0] - _ROUNDING))
+
+
+def _check_certifiable(n_qubits: int) -> None:
+    if n_qubits > MAX_CERTIFIED_QUBITS:
+        raise ValueError(f"Certificates reach {MAX_CERTIFIED_QUBITS} qubits, got {n_qubits}.")
+
+
+def _cuts(n: int) -> list[tuple[int, ...]]:
+    """One side of each cut. Fewer cuts give a looser bound that still holds."""
+    if n > _ALL_CUTS_UP_TO:
+        return [*((qubit,) for qubit in range(n)), tuple(range(0, n, 2)), tuple(range(n // 2))]
+    return [cut for size in range(1, n) for cut in combinations(range(1, n), size)]
+
+
+def _partial_transpose(n: int, cut: tuple[int, ...]) -> np.ndarray:
+    """For each entry of the transposed matrix, its flat index in the original."""
+    indices = np.arange(4**n).reshape((2,) * 2 * n)
+    for qubit in cut:
+        indices = indices.swapaxes(qubit, n + qubit)
+    return indices.reshape(2**n, 2**n)
+
+
+class Gap(NamedTuple):
+    """`gap` is `product_energy`, the lowest that a search found, minus `ground_energy`.
+
+    So it is an upper bound. `certified_gap` is a proven lower bound, or None past `MAX_CERTIFIED_QUBITS`.
+    """
+
+    gap: float
+    certified_gap: float | None
+    ground_energy: float
+    product_energy: float
+
+
+@in_double
+def entanglement_gap(
+    hamiltonian: Observable, n_qubits: int, *, starts: int = 32, seed: int | None = 0
+) -> Gap:
+    """How far below every separable state the ground state lies."""
+    check_count(n_qubits, "n_qubits", least=2)
+    check_count(starts, "starts")
+    matrix = as_pauli_sum(hamiltonian).to_matrix(n_qubits)
+    small = n_qubits <= MAX_CERTIFIED_QUBITS
+    ground = float((np.linalg.eigvalsh(matrix.toarray()) if small else eigsh(matrix, 1, which="SA")[0])[0])
+    product = float(lowest_product_states(matrix, starts, seed=seed)[1][0])
+    certified = max(0.0, separable_bound(matrix.toarray()) - ground) if small else None
+    return Gap(max(0.0, product - ground), certified, ground, product)
+
+
+@dataclass(frozen=True, init=False)
+class Witness:
+    """A perceptron whose score is proven to be at least 0 on every fully separable state.
+
+    The score is `weights` times the outputs' <Z>, plus `offset`; as a matrix on the inputs, it is `operator`.
+    The constructor certifies: it takes any weights, and finds the offset.
+    """
+
+    model: Perceptron
+    weights: np.ndarray
+    offset: float
+    operator: np.ndarray
+
+    def __init__(self, model: Perceptron, weights: Any) -> None:
+        _check_certifiable(model.n_inputs)
+        weights = np.array(weights, float)
+        if weights.shape != (len(model.taus), model.n_outputs):
+            raise ValueError(
+                f"`weights` must have shape {len(model.taus), model.n_outputs}, got {weights.shape}."
+            )
+        model = replace(model, **{name: np.array(getattr(model, name), float) for name in model.arrays()})
+        matrix = _score_operator(model, weights)
+        offset = -separable_bound(matrix)
+        vars(self).update(
+            model=model, weights=weights, offset=offset, operator=matrix + offset * np.eye(len(matrix))
+        )
+
+    @in_double
+    def score(self, states: Any) -> np.ndarray:
+        """A negative score proves entanglement. Any other proves nothing."""
+        measured = np.asarray(self.model.expect(states, observables=["I", *self._outputs()]))
+        # The offset scales with the measured norm, so a state that is slightly off 1 cannot pass for entangled.
+        return np.tensordot(measured[..., 1:], self.weights, 2) + self.offset * measured[:, 0, 0]
+
+    def detects(self, states: Any) -> np.ndarray:
+        return self.score(states) < 0
+
+    def _outputs(self) -> list[str]:
+        return [f"Z{self.model.n_inputs + m}" for m in range(self.model.n_outputs)]
+
+
+@in_double
+def _score_operator(model: Perceptron, weights: np.ndarray) -> np.ndarray:
+    return np.tensordot(weights, np.asarray(model.effective_operators()), 2)
+
+
+def train_entanglement_classifier(
+    states: Any, labels: Any, *, n_layers: int = 4, seed: int | np.random.Generator | None = None
+) -> QPClassifier:
+    """The paper's classifier: a fixed drive of 50, ten times from 0.01 to 0.1, softsign and the square loss.
+
+    `labels` are "entangled" and "separable". This is not a witness: it can call product states entangled.
+    """
+    vectors, rng = as_vectors(states), np.random.default_rng(seed)
+    if set(np.asarray(labels).tolist()) != {"entangled", "separable"}:
+        raise ValueError('`labels` must hold both "entangled" and "separable", and nothing else.')
+    taus = np.arange(1, 11) / 100
+    start = in_double(Perceptron.random)(
+        count_inputs(vectors), 1, n_layers, taus=taus, angle_scale=1, coupling_scale=5, seed=rng
+    )
+    start = replace(start, drive=np.full((n_layers, 1), _PAPER_DRIVE)).freeze("drive", "taus")
+    classifier = QPClassifier(
+        "states", model=start, readout="softsign", learning_rate=0.1, weight_decay=0.02, random_state=rng
+    )
+    return classifier.fit(vectors, labels)
+
+
+def train_witness(
+    states: Any,
+    labels: Any,
+    *,
+    n_layers: int = 4,
+    rounds: int = 3,
+    seed: int | np.random.Generator | None = None,
+) -> Witness:
+    """Train as in the paper, and certify.
+
+    Certifying raises the score until no separable state is negative, which can cost every detection. So for a
+    few `rounds` first, the product states that score lowest join the training data, and training goes on.
+    """
+    check_count(rounds, "rounds", least=0)
+    vectors, labels, rng = as_vectors(states), np.asarray(labels), np.random.default_rng(seed)
+    _check_certifiable(count_inputs(vectors))
+    classifier = train_entanglement_classifier(vectors, labels, n_layers=n_layers, seed=rng)
+    for _ in range(rounds):
+        operator = _score_operator(classifier.model_, np.asarray(classifier.readout_.weights)[..., 0])
+        worst = lowest_product_states(operator, 64, seed=rng)[0].to_dense()
+        vectors, labels = (
+            np.concatenate([vectors, worst]),
+            np.concatenate([labels, ["separable"] * len(worst)]),
+        )
+        classifier.set_params(model=classifier.model_).fit(vectors, labels)
+    return Witness(classifier.model_, np.asarray(classifier.readout_.weights)[..., 0])
