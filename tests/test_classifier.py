@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import dense
 from qperceptron import DensityMatrices, Perceptron, ProductStates, QPClassifier, TooLargeError, datasets
@@ -46,6 +46,22 @@ def test_relative_phases_are_learned():
     assert QPClassifier(random_state=0).fit(states[:80], signs[:80]).score(states[80:], signs[80:]) == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_weight_decay_does_not_bury_a_faint_first_signal(seed):
+    signs = np.resize([-1, 1], 60)
+    states = (np.eye(256)[0] + signs[:, None] * np.eye(256)[-1]) / np.sqrt(2)
+    assert QPClassifier(random_state=seed).fit(states, signs).score(states, signs) == 1
+
+
+def test_scikit_learn_splits_product_states():
+    assert (
+        cross_val_score(
+            QPClassifier(random_state=0), *datasets.phases(n_sites=4, error=0.1, seed=0), cv=2
+        ).min()
+        == 1
+    )
+
+
 def test_probabilities_are_the_class_frequencies_of_repeated_shots():
     X = np.repeat([[0, 0, 1], [1, 1, 0]], 1000, 0)
     y = np.concatenate([np.arange(1000) < 200, np.arange(1000) < 700])
@@ -58,7 +74,15 @@ def test_every_form_of_the_same_states_trains_alike():
     states, labels = datasets.phases(n_per_class=8, n_sites=3, seed=0)
     vectors = states.to_dense()
     matrices = np.einsum("bi,bj->bij", vectors, vectors)
-    forms = states, states.amplitudes, vectors, vectors.tolist(), matrices, DensityMatrices(matrices)
+    forms = (
+        states,
+        states.amplitudes,
+        vectors,
+        vectors[..., None],
+        vectors.tolist(),
+        matrices,
+        DensityMatrices(matrices),
+    )
     first, *others = (QPClassifier(epochs=5, random_state=0).fit(X, labels).predict_proba(X) for X in forms)
     for other in others:
         assert_allclose(other, first, atol=1e-6)
@@ -68,7 +92,14 @@ def test_bit_strings_booleans_and_named_columns():
     frame = pd.DataFrame(BITS, columns=list("abcd"))
     classifier = QPClassifier(epochs=20, random_state=0).fit(frame, pd.Series(XOR))
     strings = ["".join(map(str, row)) for row in BITS]
-    for X in strings, pd.Series(strings), BITS.astype(bool), frame[list("dcba")]:
+    for X in (
+        strings,
+        pd.Series(strings),
+        BITS.astype(bool),
+        BITS.reshape(-1, 2, 2),
+        BITS.astype(">f8"),
+        frame[list("dcba")],
+    ):
         assert_array_equal(classifier.predict_proba(X), classifier.predict_proba(BITS))
     with pytest.raises(ValueError, match="column 'c'"):
         classifier.predict(frame.rename(columns={"c": "e"}))

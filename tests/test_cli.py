@@ -77,6 +77,36 @@ def test_tables_are_matched_by_column_name_and_labels_stay_text(run):
     assert json.loads(run("evaluate model one.csv --json")[1])["accuracy"] == 1
 
 
+def test_later_files_are_read_like_the_training_data(run):
+    def accuracy(name):
+        return json.loads(run(f"evaluate model {name} --json")[1])["accuracy"]
+
+    rows = [[0.05 + row[0], *row] for row in BITS]
+    write_table("bare.csv", rows)
+    assert "logistic" in run("train bare.csv -o model --label 1")[1]
+    assert accuracy("bare.csv") == 1
+
+    write_table("named.csv", [["time", *"abcd"], *rows])
+    write_table("longer.csv", [["time", *"abcd", "run"], *([*row, 0.05] for row in rows)])
+    run("train named.csv -o model --label time")
+    assert accuracy("longer.csv") == accuracy("bare.csv") == 1
+    assert "does not use: 'run'" in run("predict model longer.csv")[2]
+    assert "has the column 'run'" in run("train named.csv longer.csv -o model --label time")[2]
+
+
+def test_labels_keep_their_meaning_across_files(run):
+    write_table("a.csv", [[*row, ["1.0", "2.0", "ref"][k % 3]] for k, row in enumerate(BITS)])
+    write_table("b.csv", [[*row, k % 2 + 1] for k, row in enumerate(BITS)])
+    run("train a.csv b.csv -o model --epochs 1")
+    assert load("model").classes_.tolist() == ["1.0", "2.0", "ref"]
+    assert run("evaluate model b.csv")[0] == 0
+
+    np.savez("a.npz", X=BITS, y=BITS[:, 0], classes=["slow", "fast"])
+    np.savez("b.npz", X=BITS, y=1 - BITS[:, 0], classes=["fast", "slow"])
+    run("train a.npz -o model --epochs 1")
+    assert "stand for ['fast', 'slow']" in run("evaluate model b.npz")[2]
+
+
 def test_options_reach_the_classifier(run):
     np.savez("data.npz", X=BITS, y=BITS[:, 0])
     run("train data.npz -o model --layers 1 --outputs 2 --tau 0.5 --tau 1 --epochs 3 --readout tanh --seed 4")

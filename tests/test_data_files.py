@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from qperceptron.io import read_data
+from qperceptron.io import Layout, read_data
 
 BITS = [[0, 0, 1], [1, 1, 0], [0, 1, 1]]
 LABELS = ["slow ramp", "fast", "fast"]
@@ -41,6 +41,8 @@ def read(tmp_path):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "# " + CLEAN + "# the end\n",
         "0,1,2,label\n" + BODY,
+        "0,1,2,phase\n" + BODY,
+        "0,2,4,y\n" + BODY,
         ",a,b,c,phase\n0,0,0,1,slow ramp\n1,1,1,0,fast\n2,0,1,1,fast\n",
         "Label,a,b,c\nslow ramp,0,0,1\nfast,1,1,0\nfast,0,1,1\n",
         "bits,phase\n001,slow ramp\n110,fast\n011,fast\n",
@@ -58,7 +60,11 @@ def test_what_numpy_and_pandas_write(read, tmp_path):
     assert read(pd.DataFrame(np.c_[BITS, [0, 1, 0]]).to_csv(index=False)).main.X.tolist() == BITS
     np.savetxt(tmp_path / "bits.txt", np.c_[BITS, [1, -1, 1]], header="a b c y")
     data = read_data(tmp_path / "bits.txt")
-    assert (data.main.X.tolist(), data.main.y.tolist(), data.columns) == (BITS, [1, -1, 1], ("a", "b", "c"))
+    assert (data.main.X.tolist(), data.main.y.tolist(), data.layout.columns) == (
+        BITS,
+        [1, -1, 1],
+        ["a", "b", "c"],
+    )
     assert_allclose(read("0.6,0+0.8i,a\n").main.X, states[:1])
 
 
@@ -75,10 +81,11 @@ def test_labels_are_numbers_only_if_plainly_so(read, cells, labels):
 
 
 def test_columns_for_a_model(read):
-    assert read("c,a,b\n1,0,0\n", columns=("a", "b", "c"), width=3).main.X.tolist() == BITS[:1]
-    assert read("001\n110\n", width=3).main.y is None
-    assert read("0,0,1\n", width=3).main.y is None
-    assert read("0,0,1,1\n", width=3).main.y.tolist() == [1]
+    assert read("c,a,b\n1,0,0\n", like=Layout(3, ["a", "b", "c"])).main.X.tolist() == BITS[:1]
+    assert read("001\n110\n", like=Layout(3)).main.y is None
+    assert read("0,0,1\n", like=Layout(3)).main.y is None
+    assert read("0,0,1,1\n", like=Layout(3)).main.y.tolist() == [1]
+    assert read("0101,|0>\n").main.y.tolist() == ["|0>"]
     assert read("1,0,0,1\n", label="1").main.X.tolist() == BITS[:1]
 
 
@@ -100,9 +107,14 @@ def test_columns_for_a_model(read):
         (CLEAN.replace("slow", '"slow'), {}, "line 2, column 'phase': .*a quote is not closed"),
         (CLEAN + "0,0,0,Fast\n", {}, "line 5.*'fast' and 'Fast' differ only in case"),
         ("0.96,(0.28),a\n", {}, "is not a finite number"),
+        ("shot,label\n01x1,a\n0101,a\n", {}, "line 2, column 'shot'"),
+        ("01x1,a\n0101,a\n", {}, "line 1, column 1"),
+        ("0,1,phase\n" + "1,1,a\n" * 20, {}, "could be data or column numbers"),
+        ("shot,count\n0101,17\n", {}, "each row must be one sample"),
+        ("0 1,1,a\n", {}, "'0 1' is not"),
         ("001\n110\n", {}, "only one column"),
         (CLEAN, {"label": "kind"}, "no column 'kind'"),
-        (CLEAN, {"columns": ("a", "z")}, "needs a column 'z'"),
+        (CLEAN, {"like": Layout(2, ["a", "z"])}, "needs a column 'z'"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
     ],
 )

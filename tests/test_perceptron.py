@@ -279,9 +279,25 @@ def test_bad_states_are_named(states, message):
         case()[1].expect(states)
 
 
+def test_batches_end_and_can_be_made_under_jit():
+    model, bits = case()[1], jnp.array([[0, 1, 1], [1, 0, 0]])
+    assert len(list(ProductStates(jnp.ones((4, 3, 2))))) == 4
+    values = jax.jit(lambda model: model.expect(ProductStates.from_bits(bits)))(model)
+    assert_allclose(values, model.expect(np.eye(8)[[3, 4]]), atol=1e-12)
+
+
+def test_frozen_times_can_be_replaced_but_shapes_must_fit():
+    _, model, states = case()
+    assert eqx.tree_at(lambda m: m.taus, model.freeze("taus"), jnp.ones(5)).expect(states).shape == (3, 5, 2)
+    with pytest.raises(ValueError, match="`angles` has shape"):
+        eqx.tree_at(lambda m: m.angles, model, model.angles[:, :, :4]).expect(states)
+
+
 def test_traced_states_are_checked_at_run_time():
     with pytest.raises(RuntimeError, match="not normalised"):
         eqx.filter_jit(case()[1].expect)(jnp.ones((2, 8)))
+    with pytest.raises(RuntimeError, match="not normalised"):
+        eqx.filter_jit(jax.grad(total))(case()[1], jnp.ones((2, 8)), "kernel")
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,6 @@ def test_a_strong_drive_gives_ideal_twisting(twists, turns, expected):
     result = Sensor.from_twists(10, twists, turns, drive=1e8).sensitivity()
     assert abs(result.amplification) == pytest.approx(expected, abs=1e-5)
     assert result.direct == pytest.approx(1 / (expected * np.sqrt(10)), rel=1e-5)
-    # The output's slope is N m sin(x) cos(x)**(N - 1), at tan(x) = 1 / 3.
-    assert result.through_output == pytest.approx(1 / (10 * expected * 0.1**0.5 * 0.9**4.5), rel=1e-3)
 
 
 def test_the_full_hamiltonian_and_the_noise_match_dense_matrices():
@@ -85,6 +83,19 @@ def test_the_full_hamiltonian_and_the_noise_match_dense_matrices():
     )
     assert clean.amplification == pytest.approx(slope)
     assert noisy.direct == pytest.approx(np.sqrt(n / 4 + 4) / abs(slope * n / 2))
+
+    def output_y(signal):
+        # Reversal leaves the output flipped by Y. Then S_y turns into S_z, and a pulse without drive copies it.
+        state = (
+            forward.conj().T @ expm(-1j * signal * sy) @ forward @ np.full(2 ** (n + 1), 2 ** (-(n + 1) / 2))
+        )
+        copy = dense.pulse_hamiltonian(
+            n + 1, range(n), [n], np.full((1, n), clean.readout_coupling), [0], [0]
+        )
+        state = expm(-1j * copy) @ expm(-0.5j * np.pi * sx) @ dense.pauli(n + 1, {n: "Y"}) @ state
+        return (state.conj() @ dense.pauli(n + 1, {n: "Y"}) @ state).real
+
+    assert clean.through_output == pytest.approx(1 / abs(dense.slope(output_y, 0.0, 1.0)))
     assert noisy.through_output == pytest.approx(clean.through_output / 0.8)
 
 

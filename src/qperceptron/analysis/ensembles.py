@@ -33,5 +33,4 @@ def random_ensemble(
         *rng.uniform(0, 2 * np.pi, (2, count, n_layers, 1)),
         np.full((count, 1), float(tau)),
     ]
-    frozen = Perceptron.random(1).freeze("taus").frozen
-    return Perceptron(*arrays, n_inputs=n_inputs, n_outputs=1, n_layers=n_layers, frozen=frozen)  # type: ignore[misc]
+    return Perceptron(*arrays, n_inputs=n_inputs, n_outputs=1, n_layers=n_layers).freeze("taus")  # type: ignore[misc]

@@ -32,8 +32,7 @@ def train(
     start = time.perf_counter()
     classifier = QPClassifier(data.encoding, **settings, random_state=seed, verbose=True)
     classifier.fit(data.train.X, data.train.y)
-    if data.columns:
-        classifier.feature_names_in_ = np.array(data.columns, object)
+    classifier.layout_ = data.layout
     classifier.save(output)
     model = classifier.model_
     note(
@@ -68,7 +67,7 @@ def _check_model_path(path: Path) -> None:
 
 
 def _describe_classes(data: TrainingData) -> str:
-    names = dict(enumerate(data.class_names or ()))
+    names = dict(enumerate(data.layout.class_names or ()))
     labels = np.unique(data.train.y).tolist()
     return ", ".join(f"{label} ({names[label]})" if labels == list(names) else str(label) for label in labels)
 

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from qperceptron.cli.output import note
-from qperceptron.io import Data, Part, read_data
+from qperceptron.io import Data, Layout, Part, read_data
+from qperceptron.io.cells import label_key
 from qperceptron.learn import QPClassifier
 from qperceptron.learn.encodings import as_rows, encode, infer_encoding
 from qperceptron.learn.labels import as_labels, find_classes, hold_out
@@ -26,8 +28,7 @@ class TrainingData:
     train: Labelled
     test: Labelled | None
     encoding: str
-    columns: tuple[str, ...] | None
-    class_names: tuple[str, ...] | None
+    layout: Layout
 
 
 @contextmanager
@@ -46,7 +47,7 @@ def _labelled(path: Path, data: Data, part: Part) -> Labelled:
     with _naming(path, data, part):
         if part.y is None:
             raise ValueError(
-                "There are no labels. A table needs a label column, and an .npz file an array `y`."
+                "There are no labels. Name a table's column with --label, or give an .npz file an array `y`."
             )
         return Labelled(np.asarray(as_rows(part.X)), as_labels(part.y, len(part.X)))
 
@@ -56,16 +57,14 @@ def read_training_data(
 ) -> TrainingData:
     files = [read_data(paths[0], label=label)]
     first = files[0]
-    files += [read_data(path, label=label, columns=first.columns) for path in paths[1:]]
-    if first.label_column:
-        note(f"Labels: column {first.label_column}.")
+    files += [read_data(path, label=label, like=first.layout) for path in paths[1:]]
     mains: list[Labelled] = []
     tests: list[Labelled] = []
     for path, data in zip(paths, files, strict=True):
-        if data.class_names != first.class_names:
-            raise ValueError(
-                f"{path} and {paths[0]} have different `classes`, so their labels may not match."
-            )
+        _check_class_names(path, data.layout, first.layout)
+        if data.ignored:
+            raise ValueError(f"{path} has the column {data.ignored[0]}, which {paths[0]} lacks.")
+        _note_columns(path, data)
         for part, parts in (data.main, mains), (data.test, tests):
             if part is None:
                 continue
@@ -89,42 +88,63 @@ def read_training_data(
     elif test_fraction:
         split = hold_out(indices, test_fraction, np.random.default_rng(seed))
         train, test = (Labelled(train.X[rows], train.y[rows]) for rows in split)
-    return TrainingData(train, test, encoding, first.columns, first.class_names)
+    return TrainingData(train, test, encoding, first.layout)
 
 
 def _joined(parts: list[Labelled]) -> Labelled:
-    return Labelled(np.concatenate([part.X for part in parts]), np.concatenate([part.y for part in parts]))
+    labels = [part.y for part in parts]
+    if len({each.dtype.kind for each in labels}) > 1 and any(each.dtype.kind == "U" for each in labels):
+        spellings: dict[Any, str] = {}
+        labels = [
+            np.array([spellings.setdefault(label_key(one), str(one)) for one in each]) for each in labels
+        ]
+    return Labelled(np.concatenate([part.X for part in parts]), np.concatenate(labels))
+
+
+def _check_class_names(path: Path, layout: Layout, earlier: Layout) -> None:
+    if layout.class_names and earlier.class_names and layout.class_names != earlier.class_names:
+        raise ValueError(
+            f"The labels in {path} stand for {layout.class_names}, but those of the training data for "
+            f"{earlier.class_names}."
+        )
+
+
+def _note_columns(path: Path, data: Data) -> None:
+    name, index = data.layout.label_name, data.layout.label_index
+    if index is not None:
+        note(
+            f"Labels in {path}: {f'column {name!r}' if name else f'column {index + 1}' if index >= 0 else 'the last column'}."
+        )
+    if data.ignored:
+        note(f"Columns of {path} that the model does not use: {', '.join(data.ignored)}.")
 
 
 def read_for_model(classifier: QPClassifier, path: Path, label: str | None, needs_labels: bool) -> Part:
     """The rows that a model is applied to: a file's test arrays if it has them."""
     n_inputs = classifier.model_.n_inputs
-    columns = tuple(classifier.feature_names_in_) if hasattr(classifier, "feature_names_in_") else None
-    data = read_data(
-        path, label=label, columns=columns, width=n_inputs if classifier.encoding_ == "bits" else 2**n_inputs
-    )
+    layout = replace(classifier.layout_, width=n_inputs if classifier.encoding_ == "bits" else 2**n_inputs)
+    data = read_data(path, label=label, like=layout)
     part = data.test or data.main
     assert part is not None
     if data.test and data.main:
         note(f"Using the test arrays of {path}.")
+    _note_columns(path, data)
     with _naming(path, data, part):
         encode(part.X, classifier.encoding_, n_inputs)
-    if needs_labels:
-        if data.label_column:
-            note(f"Labels: column {data.label_column}.")
-        labels = _labelled(path, data, part).y
-        with _naming(path, data, part):
-            return Part(part.X, as_classes(labels, classifier.classes_))
-    if data.label_column:
-        note(f"Leaving out column {data.label_column}, taken as labels.")
-    return Part(part.X, None)
+    if not needs_labels:
+        return Part(part.X, None)
+    _check_class_names(path, data.layout, layout)
+    labels = _labelled(path, data, part).y
+    with _naming(path, data, part):
+        return Part(part.X, as_classes(labels, classifier.classes_))
 
 
 def as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Labels as the model's own classes. A table holds only text, so 1, 1.0 and "1" are the same label."""
-    position = {key: k for k, known in enumerate(classes.tolist()) for key in (str(known), known)}
+    """Labels as the model's own classes."""
+    by_key = {label_key(known): k for k, known in enumerate(classes)}
+    by_text = {str(known): k for k, known in enumerate(classes)}
     distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    found = [position.get(label, position.get(str(label))) for label in distinct.tolist()]
+    found = [by_text.get(str(label), by_key.get(label_key(label))) for label in distinct]
     if None in found:
         k = found.index(None)
         raise ValueError(

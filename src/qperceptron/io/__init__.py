@@ -2,5 +2,6 @@
 
 from qperceptron.io.data import Data, Part, read_data
 from qperceptron.io.files import atomic_write
+from qperceptron.io.tables import Layout
 
-__all__ = ["Data", "Part", "atomic_write", "read_data"]
+__all__ = ["Data", "Layout", "Part", "atomic_write", "read_data"]

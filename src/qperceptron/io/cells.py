@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,8 @@ _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 
 def number(cell: str) -> complex | None:
     """A real or complex number as Python, NumPy, MATLAB or a spreadsheet writes it; None for other text."""
-    text = cell.lower().replace(" ", "").replace(",", ".").replace("\N{MINUS SIGN}", "-").removeprefix("'")
+    text = cell.lower().replace(",", ".").replace("\N{MINUS SIGN}", "-").removeprefix("'")
+    text = re.sub(r" *([+-]) *", r"\1", text)
     if text in _TRUTHS:
         return _TRUTHS[text]
     # Brackets belong to complex numbers: a spreadsheet's (0.5) is negative.
@@ -76,3 +79,11 @@ def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
         if (abs(numbers) < 2**53).all():
             return numbers.astype(int) if (numbers % 1 == 0).all() else numbers
     return np.array(cells)
+
+
+def label_key(label: Any) -> Any:
+    """What makes labels the same across files. A table holds only text, so 1, 1.0 and "1" are one label."""
+    text = str(label)
+    if text.lower() in _TRUTHS or not _PLAIN_NUMBER.fullmatch(text):
+        return _TRUTHS.get(text.lower(), text)
+    return Decimal(text.replace(",", "."))

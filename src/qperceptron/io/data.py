@@ -1,12 +1,12 @@
 """Labelled data from .npz archives and text tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from qperceptron.io.files import PathLike, read_arrays
-from qperceptron.io.tables import read_table
+from qperceptron.io.tables import Layout, read_table
 
 _ARRAYS = ("X", "y", "X_train", "y_train", "X_test", "y_test", "classes")
 _WANTED = "`X` and `y`, or `X_train`, `y_train`, `X_test` and `y_test`"
@@ -26,30 +26,22 @@ class Data:
 
     main: Part | None
     test: Part | None = None
-    columns: tuple[str, ...] | None = None  # the header's names for the columns of X
+    layout: Layout = field(default_factory=Layout)
     lines: tuple[int, ...] | None = None  # a table's line number for each row
-    label_column: str | None = None
-    class_names: tuple[str, ...] | None = None  # what the labels 0, 1, ... stand for
+    ignored: tuple[str, ...] = ()  # a table's columns that were not read
 
 
-def read_data(
-    path: PathLike,
-    *,
-    label: str | None = None,
-    columns: tuple[str, ...] | None = None,
-    width: int | None = None,
-) -> Data:
+def read_data(path: PathLike, *, label: str | None = None, like: Layout | None = None) -> Data:
     """Read an .npz archive or a text table. `docs/data.md` gives the formats.
 
     Args:
         path: The file. Anything that does not end in ".npz" is read as a table.
         label: A table's label column, by name or by number from 1.
-        columns: The table columns that a model was trained on. They are matched by name.
-        width: The number of values in a row that the model takes. With it, labels are optional.
+        like: The layout of earlier data. Columns are then matched to it, and labels are optional.
     """
     if Path(path).suffix.lower() != ".npz":
-        table = read_table(path, label=label, columns=columns, width=width)
-        return Data(Part(table.values, table.labels), None, table.columns, table.lines, table.label_column)
+        table = read_table(path, label, like or Layout())
+        return Data(Part(table.values, table.labels), None, table.layout, table.lines, table.ignored)
     if label is not None:
         raise ValueError(f"A label column applies to tables only. In {path}, the labels are the array `y`.")
     arrays = read_arrays(path, f"an .npz file with {_WANTED}", _ARRAYS)
@@ -58,12 +50,14 @@ def read_data(
     main, test = _part(path, arrays, "" if "X" in arrays else "_train"), _part(path, arrays, "_test")
     if main is None and test is None:
         raise ValueError(f"{path} must hold {_WANTED}.")
-    names = tuple(map(str, arrays["classes"].ravel())) if "classes" in arrays else None
-    return Data(main, test, class_names=names)
+    names = list(map(str, arrays["classes"].ravel())) if "classes" in arrays else None
+    return Data(main, test, Layout(class_names=names))
 
 
 def _part(path: PathLike, arrays: dict[str, np.ndarray], suffix: str) -> Part | None:
     X, y = arrays.get(f"X{suffix}"), arrays.get(f"y{suffix}")
+    if X is None and y is not None:
+        raise ValueError(f"{path} has `y{suffix}` but no `X{suffix}`. It must hold {_WANTED}.")
     if X is None:
         return None
     if not X.ndim or not X.size:
@@ -73,5 +67,5 @@ def _part(path: PathLike, arrays: dict[str, np.ndarray], suffix: str) -> Part | 
             f"`y{suffix}` in {path} must hold one label for each of {len(X)} rows, got shape {y.shape}."
         )
     if y is not None and y.dtype.kind == "S":
-        y = y.astype(str)
+        y = np.strings.decode(y, "utf-8", "backslashreplace")
     return Part(X, None if y is None else y.ravel())

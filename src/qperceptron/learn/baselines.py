@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from qperceptron.learn.encodings import encode
+from qperceptron.learn.labels import as_labels, find_classes
 from qperceptron.model import DensityMatrices, ProductStates, States
 from qperceptron.model.states import count_inputs
 
@@ -19,11 +20,14 @@ def baseline_accuracies(
     train, test = (moments(encode(X, encoding)) for X in (X_train, X_test))
     singles = "the bits" if encoding == "bits" else "each qubit's <X>, <Y>, <Z>"
     pairs = "the bits and their pairs" if encoding == "bits" else "those and every <ZZ>"
+    classes, indices = find_classes(as_labels(y_train, len(train[0])))
     accuracies = {}
     for name, kinds in (singles, 1), (pairs, 2):
         model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=5000))
-        predicted = model.fit(np.hstack(train[:kinds]), y_train).predict(np.hstack(test[:kinds]))
-        accuracies[f"logistic regression on {name}"] = float(np.mean(predicted == y_test))
+        predicted = classes[model.fit(np.hstack(train[:kinds]), indices).predict(np.hstack(test[:kinds]))]
+        accuracies[f"logistic regression on {name}"] = float(
+            np.mean(predicted == as_labels(y_test, len(predicted)))
+        )
     return accuracies
 
 

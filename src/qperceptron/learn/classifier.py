@@ -1,7 +1,7 @@
 """A scikit-learn classifier for quantum states and measured shots."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import jax
@@ -10,6 +10,8 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from qperceptron import engines
+from qperceptron.io import Layout
 from qperceptron.io.files import PathLike
 from qperceptron.learn import defaults, modelfile
 from qperceptron.learn.encodings import ENCODINGS, distinct_shots, encode, infer_encoding
@@ -54,6 +56,7 @@ class QPClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
         encoding_: The encoding used.
+        layout_: The columns of the training data, which later tables are matched to.
         model_: The trained `Perceptron`.
         readout_: The trained `Readout`.
         loss_curve_: The mean training loss in each epoch, weight decay included.
@@ -135,7 +138,7 @@ class QPClassifier(ClassifierMixin, BaseEstimator):
         self.model_, self.readout_ = jax.tree.map(np.array, result.model)
         self.loss_curve_, self.validation_curve_ = result.losses, result.validation_losses
         self.classes_, self.encoding_ = classes, encoding
-        self._remember_columns(_column_names(X))
+        self.layout_ = Layout(columns=_column_names(X))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -204,11 +207,14 @@ class QPClassifier(ClassifierMixin, BaseEstimator):
             "settings": settings,
             "encoding": self.encoding_,
             "readout": self.readout_.kind,
-            "columns": list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None,
+            "layout": asdict(self.layout_),
         }
         modelfile.write(path, header, arrays)
 
     def _check_settings(self) -> None:
+        if self.precision not in _PRECISIONS:
+            raise ValueError(f"`precision` must be one of {list(_PRECISIONS)}, got {self.precision!r}.")
+        engines.choose(self.engine)
         for name in "n_layers", "n_outputs", "epochs", "batch_size", "patience":
             if getattr(self, name) is not None:
                 check_count(getattr(self, name), name)
@@ -226,12 +232,8 @@ class QPClassifier(ClassifierMixin, BaseEstimator):
                 "`model` sets the layers, outputs and times: leave `n_layers`, `n_outputs` and `taus` out."
             )
 
-    @contextmanager
-    def _precision(self) -> Iterator[None]:
-        if self.precision not in _PRECISIONS:
-            raise ValueError(f"`precision` must be one of {list(_PRECISIONS)}, got {self.precision!r}.")
-        with jax.enable_x64(self.precision == "double"):
-            yield
+    def _precision(self) -> Any:
+        return jax.enable_x64(self.precision == "double")
 
     def _starting_point(
         self, plan: defaults.Plan, n_inputs: int, n_classes: int, rng: np.random.Generator
@@ -249,19 +251,13 @@ class QPClassifier(ClassifierMixin, BaseEstimator):
         with self._precision():
             return np.array(method(self.readout_, values))
 
-    def _remember_columns(self, names: Sequence[str] | None) -> None:
-        if names is not None:
-            self.feature_names_in_ = np.array(names, object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-
     def _in_column_order(self, X: Any) -> Any:
-        names = _column_names(X)
-        if names is None or not hasattr(self, "feature_names_in_"):
+        names, wanted = _column_names(X), self.layout_.columns
+        if names is None or wanted is None:
             return X
-        if missing := [name for name in self.feature_names_in_ if name not in names]:
+        if missing := [name for name in wanted if name not in names]:
             raise ValueError(f"The model was trained with a column {missing[0]!r}, which `X` lacks.")
-        return X[list(self.feature_names_in_)]
+        return X[wanted]
 
 
 def load(path: PathLike) -> QPClassifier:
@@ -277,7 +273,8 @@ def load(path: PathLike) -> QPClassifier:
             arrays["validation_curve"],
         )
         classifier.encoding_ = header["encoding"]
-        classifier._remember_columns(header["columns"])
+        classifier.layout_ = Layout(**header["layout"])
+        classifier._check_settings()
         weights, bias = modelfile.finite(arrays, "readout/weights"), modelfile.finite(arrays, "readout/bias")
         classifier.readout_ = Readout(weights, bias, header["readout"], len(classifier.classes_))
         n_scores = class_codes(header["readout"], len(classifier.classes_)).shape[1]

@@ -6,9 +6,11 @@ import numpy as np
 
 from qperceptron.model import DensityMatrices, ProductStates, States, SymmetricStates
 from qperceptron.model.arrays import as_array, as_numbers
-from qperceptron.model.states import TOLERANCE, as_states, count_inputs, is_register, weights
+from qperceptron.model.states import as_states, count_inputs, is_register, weights
 
 ENCODINGS = ("bits", "states")
+
+_TYPED_TOLERANCE = 1e-3  # on the norms of amplitudes that were rounded to four digits
 
 
 def infer_encoding(X: Any) -> str:
@@ -27,7 +29,7 @@ def infer_encoding(X: Any) -> str:
         return "bits"
     # Data that is mostly one or the other goes on to the error that names its faulty row.
     valid_bits = (~stray.any(1)).mean()
-    if could_be_states and (np.abs(weights(rows) - 1) <= TOLERANCE).mean() >= valid_bits:
+    if could_be_states and (np.abs(weights(rows) - 1) <= _TYPED_TOLERANCE).mean() >= valid_bits:
         return "states"
     if valid_bits >= 0.5:
         return "bits"
@@ -53,7 +55,17 @@ def as_rows(X: Any) -> States:
     if rows.ndim not in (2, 3) or not rows.size:
         hint = " For one sample, pass `X[None]`." if rows.ndim == 1 and rows.size else ""
         raise ValueError(f"`X` must have a row of values for each sample, got shape {rows.shape}.{hint}")
-    return rows
+    return rows.reshape(len(rows), -1) if rows.ndim == 3 and _is_column_or_lattice(rows) else rows
+
+
+def _is_column_or_lattice(rows: np.ndarray) -> bool:
+    """Whether samples are kets as columns, or grids of bits that are not valid states."""
+    if rows.shape[2] == 1:
+        return True
+    if rows.dtype.kind == "c" or ((rows != 0) & (rows != 1)).any():
+        return False
+    are_qubits = rows.shape[2] == 2 and (rows.sum(2) == 1).all()
+    return not are_qubits and not ((rows.sum((1, 2)) == 1) & (rows.trace(axis1=1, axis2=2) == 1)).all()
 
 
 def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
@@ -76,7 +88,7 @@ def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
             rows.shape[1] != 2 or np.nanmedian((abs(rows) ** 2).sum((1, 2))) > 1.5
         )
         rows = ProductStates(rows) if is_product else DensityMatrices(rows)
-    return _normalised(as_states(rows, n_inputs))
+    return _normalised(as_states(rows, n_inputs, _TYPED_TOLERANCE))
 
 
 def _normalised(states: Any) -> States:

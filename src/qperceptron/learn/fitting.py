@@ -31,10 +31,13 @@ class _Penalty(eqx.Module):
 
     decay: np.ndarray
     anchor: np.ndarray
+    first_step: np.ndarray
 
-    def __call__(self, network: Network) -> jax.Array:
+    def __call__(self, network: Network, step: jax.Array) -> jax.Array:
         model, readout = network
-        return self.decay * (jnp.sum((model.angles - self.anchor) ** 2) + jnp.sum(readout.weights**2))
+        return jnp.where(step >= self.first_step, self.decay, 0) * (
+            jnp.sum((model.angles - self.anchor) ** 2) + jnp.sum(readout.weights**2)
+        )
 
 
 def fit_network(
@@ -55,7 +58,7 @@ def fit_network(
     if plan.validation_fraction:
         kept, held = hold_out(class_indices, plan.validation_fraction, rng)
         data, validation = (states[kept], targets[kept]), (states[held], targets[held])
-    penalty = _Penalty(np.asarray(plan.weight_decay / len(data[1]), anchor.dtype), anchor)
+    decay = np.asarray(plan.weight_decay / len(data[1]), anchor.dtype)
     if are_shots:
         data = _merge_repeats(*data, limit=plan.batch_size)
     n_batches = math.ceil(len(data[1]) / plan.batch_size)
@@ -68,7 +71,8 @@ def fit_network(
         network,
         _Loss(engine),
         data,
-        penalty=penalty,
+        # Where the first signal is faint, as in a GHZ state's phase, decay from the start would bury it.
+        penalty=_Penalty(decay, anchor, first_step=np.asarray(epochs * n_batches // 4)),
         optimizer=plan.optimizer,
         learning_rate=half_cosine,
         epochs=epochs,

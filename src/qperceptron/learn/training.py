@@ -58,7 +58,7 @@ def train(
         model: A `Perceptron`, or any pytree. Its floating-point arrays are trained.
         loss: A function that JAX can trace.
         data: Arrays or batches of states, with equal numbers of rows. Empty if the loss takes only the model.
-        penalty: A function of the model, added to the training loss but not to the validation loss.
+        penalty: A function of the model and the step, added to the training loss only.
         optimizer: "adam", "adagrad", "sgd" (plain gradient descent), or an Optax optimiser.
         learning_rate: A number, or a function of the step. An Optax optimiser brings its own instead.
         epochs: Passes over the data.
@@ -95,8 +95,8 @@ def train(
         for epoch, batches in zip(range(1, epochs + 1), epoch_batches, strict=False):
             values = []
             for batch in batches:
-                scale = np.asarray(rate(step), float)
-                model, state, value = _step(model, state, scale, batch, loss, penalty, transformation)
+                clock = np.asarray(step), np.asarray(rate(step), float)
+                model, state, value = _step(model, state, clock, batch, loss, penalty, transformation)
                 values.append(float(value))
                 step += 1
                 if not math.isfinite(values[-1]):
@@ -135,13 +135,14 @@ def _resolve_optimizer(optimizer: Any, learning_rate: Any) -> tuple[Any, Callabl
 
 @eqx.filter_jit
 def _step(
-    model: Any, state: Any, rate: Any, batch: Any, loss: Loss, penalty: Loss | None, optimizer: Any
+    model: Any, state: Any, clock: Any, batch: Any, loss: Loss, penalty: Loss | None, optimizer: Any
 ) -> tuple[Any, Any, Any]:
+    step, rate = clock
     parameters, rest = eqx.partition(model, eqx.is_inexact_array)
 
     def objective(parameters: Any) -> jax.Array:
         whole = eqx.combine(parameters, rest)
-        return loss(whole, *batch) + (0 if penalty is None else penalty(whole))
+        return loss(whole, *batch) + (0 if penalty is None else penalty(whole, step))
 
     value, gradient = jax.value_and_grad(objective)(parameters)
     # Line searches, as in L-BFGS, need the extra arguments.

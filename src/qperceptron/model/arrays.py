@@ -47,7 +47,9 @@ def as_numbers(value: Any, name: str) -> Array:
         return jax.numpy.asarray(value)
     if array.dtype.kind not in "biufc":
         raise ValueError(f"`{name}` must hold only numbers, got an array of {array.dtype}.")
-    return array
+    if array.dtype in (np.longdouble, np.clongdouble):
+        return array.astype(complex if array.dtype.kind == "c" else float)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def as_real(value: Any, name: str) -> jax.Array:

@@ -65,7 +65,8 @@ class Perceptron(eqx.Module):
     n_inputs: int = eqx.field(static=True)
     n_outputs: int = eqx.field(static=True)
     n_layers: int = eqx.field(static=True)
-    # For each parameter with frozen entries, its name and their mask. Bytes are hashable, as `jit` needs.
+    # For each parameter with frozen entries, its name and their mask as bytes, which `jit` can hash.
+    # No bytes means all entries.
     frozen: tuple[tuple[str, bytes], ...] = eqx.field(static=True, default=(), repr=False)
 
     @classmethod
@@ -215,7 +216,7 @@ class Perceptron(eqx.Module):
         """A pytree like this one that is true where an entry is not frozen."""
         masks: dict[str, Any] = {name: np.ones(array.shape, bool) for name, array in self._stored().items()}
         for name, mask in self.frozen:
-            masks[name] = ~np.frombuffer(mask, bool).reshape(masks[name].shape)
+            masks[name] &= ~np.frombuffer(mask, bool).reshape(masks[name].shape) if mask else False
         return replace(self, **masks)
 
     def arrays(self) -> dict[str, jax.Array]:
@@ -229,6 +230,7 @@ class Perceptron(eqx.Module):
 
     def program(self) -> Program:
         """The operations that the engines run. Each layer's U2 is merged into the next one's U1."""
+        self.check_shapes()
         arrays = self.arrays()
         first, second = jnp.unstack(gates.from_euler(arrays["angles"]), axis=1)
         merged = jnp.concatenate([first[:1], gates.compose(first[1:], second[:-1])])
@@ -275,7 +277,9 @@ class Perceptron(eqx.Module):
         return dict(zip(PARAMETERS, shapes, strict=True))
 
     def _with_trainable(self, trainable: dict[str, np.ndarray]) -> "Perceptron":
-        frozen = tuple((name, (~mask).tobytes()) for name, mask in trainable.items() if not mask.all())
+        frozen = tuple(
+            (name, (~mask).tobytes() * bool(mask.any())) for name, mask in trainable.items() if not mask.all()
+        )
         return replace(self, frozen=frozen)
 
 
@@ -289,11 +293,11 @@ def _known(name: str) -> str:
 def _run(
     model: Perceptron, states: States, measurement: Measurement | None, engine: str, guard: bool
 ) -> jax.Array:
+    if guard:  # on an input of the engine, since a gradient needs no output
+        model = replace(model, taus=guard_traced(model.taus, states))
     if measurement is None:
-        result = running.evolve(model.program(), states, engine)
-    else:
-        result = running.expect(model.program(), states, measurement, engine)
-    return guard_traced(result, states) if guard else result
+        return running.evolve(model.program(), states, engine)
+    return running.expect(model.program(), states, measurement, engine)
 
 
 @partial(jax.jit, static_argnames="engine")

@@ -10,7 +10,7 @@ import numpy as np
 from qperceptron.limits import check_fits
 from qperceptron.model.arrays import Array, as_numbers, is_traced
 
-TOLERANCE = 1e-4  # on squared norms, traces and eigenvalues; single precision and four typed digits pass
+TOLERANCE = 1e-4  # on squared norms, traces and eigenvalues; single precision passes
 
 
 class _Batch(eqx.Module):
@@ -20,8 +20,13 @@ class _Batch(eqx.Module):
         return len(jax.tree.leaves(self)[0])
 
     def __getitem__(self, rows: Any) -> Any:
-        rows = np.array([rows]) if isinstance(rows, int | np.integer) else rows
+        rows = np.array([range(len(self))[rows]]) if isinstance(rows, int | np.integer) else rows
         return jax.tree.map(lambda array: array[rows], self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """With it, scikit-learn splits a batch as it would an array."""
+        return jax.tree.leaves(self)[0].shape
 
 
 class ProductStates(_Batch):
@@ -47,7 +52,8 @@ class ProductStates(_Batch):
         bits = as_numbers(bits, "bits")
         if bits.ndim != 2:
             raise ValueError(f"Bits must have the shape (rows, sites), got {bits.shape}.")
-        if not is_traced(bits) and len(wrong := np.argwhere((bits != 0) & (bits != 1))):
+        bits = bits if is_traced(bits) else np.asarray(bits)
+        if isinstance(bits, np.ndarray) and len(wrong := np.argwhere((bits != 0) & (bits != 1))):
             row, site = wrong[0]
             raise ValueError(f"Bits must be 0 or 1, but row {row} has {bits[row, site]} at site {site}.")
         return cls((bits[..., None] == np.array([[[0, 1]]])).astype(np.int8))
@@ -111,7 +117,7 @@ def count_inputs(states: States) -> int:
     return jax.tree.leaves(states)[0].shape[1].bit_length() - 1
 
 
-def as_states(states: Any, n_inputs: int | None = None) -> States:
+def as_states(states: Any, n_inputs: int | None = None, tolerance: float = TOLERANCE) -> States:
     """Check the shape of a batch of states, and their values unless they are traced."""
     if isinstance(states, _Batch):
         if n_inputs not in (None, count_inputs(states)):
@@ -124,7 +130,7 @@ def as_states(states: Any, n_inputs: int | None = None) -> States:
     if not len(states):
         raise ValueError("There are no states: the batch is empty.")
     if not is_traced(states):
-        _check_values(jax.tree.map(np.asarray, states))
+        _check_values(jax.tree.map(np.asarray, states), tolerance)
     return states
 
 
@@ -158,11 +164,11 @@ def weights(states: States) -> Array:
         return xp.vecdot(amplitudes, amplitudes).real
 
 
-def _check_values(states: States) -> None:
+def _check_values(states: States, tolerance: float) -> None:
     (array,) = jax.tree.leaves(states)
     mixed = isinstance(states, DensityMatrices)
     totals = np.asarray(weights(states))
-    wrong = ~(np.abs(totals - 1) <= TOLERANCE)
+    wrong = ~(np.abs(totals - 1) <= tolerance)
     if mixed:
         wrong |= ~np.isfinite(array).all((1, 2))
     if wrong.any():
@@ -173,14 +179,14 @@ def _check_values(states: States) -> None:
         measure = "trace" if mixed else "squared norm"
         raise ValueError(f"{name} is not normalised: its {measure} is {totals[where]:.6g}, not 1.")
     for row, matrix in enumerate(array if mixed else ()):
-        _check_positive(matrix.astype(complex), row)
+        _check_positive(matrix.astype(complex), row, tolerance)
 
 
-def _check_positive(matrix: np.ndarray, row: int) -> None:
-    if abs(matrix - matrix.conj().T).max() > TOLERANCE:
+def _check_positive(matrix: np.ndarray, row: int, tolerance: float) -> None:
+    if abs(matrix - matrix.conj().T).max() > tolerance:
         raise ValueError(f"The density matrix in row {row} is not Hermitian.")
     try:
-        np.linalg.cholesky(matrix + TOLERANCE * np.eye(len(matrix)))
+        np.linalg.cholesky(matrix + tolerance * np.eye(len(matrix)))
     except np.linalg.LinAlgError:
         lowest = np.linalg.eigvalsh(matrix)[0]
         raise ValueError(
@@ -188,10 +194,10 @@ def _check_positive(matrix: np.ndarray, row: int) -> None:
         ) from None
 
 
-def guard_traced(result: jax.Array, states: States) -> jax.Array:
-    """`result`, which fails at run time if states that could not be checked earlier are not normalised."""
+def guard_traced(value: jax.Array, states: States) -> jax.Array:
+    """`value`, which fails at run time if states that could not be checked earlier are not normalised."""
     normalised = jnp.abs(weights(jax.lax.stop_gradient(states)) - 1) <= TOLERANCE
-    return eqx.error_if(result, ~normalised.all(), "A state in `states` is not normalised, or holds NaN.")
+    return eqx.error_if(value, ~normalised.all(), "A state in `states` is not normalised, or holds NaN.")
 
 
 def as_vectors(states: Any, n_inputs: int | None = None) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Sensing by time reversal: twist, pick up a signal, and untwist (paper 1, section V.4)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,6 +14,7 @@ from qperceptron.model import Perceptron, SymmetricStates
 from qperceptron.model.arrays import Array, as_finite, check_count, check_positive, in_double
 
 _FEW_INPUTS = 100
+_READOUT_COUPLINGS = 16
 
 
 class Sensitivity(NamedTuple):
@@ -22,6 +24,7 @@ class Sensitivity(NamedTuple):
     gain_db: float  # 20 log10 |m|
     direct: float  # measuring S_y on all inputs
     through_output: float  # measuring the output qubit alone
+    readout_coupling: float  # that of the last pulse, which copies the signal to the output
     standard_limit: float  # 1 / sqrt(N): unentangled inputs
     heisenberg_limit: float  # 1 / N
 
@@ -84,17 +87,18 @@ class Sensor(eqx.Module):
         if not 0 <= output_error < 0.5:
             raise ValueError(f"`output_error` must be at least 0 and below 0.5, got {output_error}.")
         n = self.n_inputs
-        # The output's slope, N m sin(2 J) cos(2 J)**(N - 1), is steepest at this coupling.
-        (y, pair, output), (slope, _, output_slope) = _readings(
-            _traceable(self), np.arctan((n - 1) ** -0.5) / 2
-        )
-        variance = (n + n * (n - 1) * pair - (n * y) ** 2) / 4 + detection_noise**2
-        contrast = 1 - 2 * output_error
+        # The last pulse is tuned: too weak and the output hardly turns, too strong and its turns average away.
+        couplings = np.arange(1, _READOUT_COUPLINGS + 1) / (_READOUT_COUPLINGS * np.sqrt(n))
+        (y, pair, output), (slope, _, output_slope) = _readings(_traceable(self), couplings)
+        variance = (n + n * (n - 1) * pair[0] - (n * y[0]) ** 2) / 4 + detection_noise**2
+        contrast, slope = 1 - 2 * output_error, slope[0]
+        through_output = jnp.sqrt(1 - (contrast * output) ** 2) / abs(contrast * output_slope)
         return Sensitivity(
             amplification=float(slope),
             gain_db=float(20 * jnp.log10(abs(slope))),
             direct=float(jnp.sqrt(variance) / abs(slope * n / 2)),
-            through_output=float(jnp.sqrt(1 - (contrast * output) ** 2) / abs(contrast * output_slope)),
+            through_output=float(through_output.min()),
+            readout_coupling=float(couplings[int(through_output.argmin())]),
             standard_limit=n**-0.5,
             heisenberg_limit=1 / n,
         )
@@ -119,6 +123,7 @@ def _responses(sensor: Sensor, signals: jax.Array) -> jax.Array:
 
 
 @jax.jit
+@partial(jax.vmap, in_axes=(None, 0), out_axes=1)
 def _readings(sensor: Sensor, readout_coupling: jax.Array) -> Any:
     """<Y_0>, <Y_0 Y_1> and the output's <Y> at zero signal, and their slopes.
 

@@ -3,7 +3,6 @@
 import inspect
 import math
 import operator
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -54,7 +53,8 @@ def read_circuit(qasm: str) -> Circuit:
     """Qubits are numbered in the order of their declarations. Barriers and final measurements are left out."""
     if not isinstance(qasm, str):
         raise ValueError(f"A circuit must be OpenQASM text, got {type(qasm).__name__}.")
-    version_2 = bool(re.search(r"^\s*OPENQASM\s+2", qasm := qasm.removeprefix("\ufeff"), re.MULTILINE))
+    qasm = qasm.removeprefix("\ufeff")
+    version_2 = (openqasm3.parse_version(qasm) or (3,))[0] == 2
     reader = _Reader(version_2)
     # The parser is for version 3, where ^ is not the power.
     for statement in _parse(qasm.replace("^", "**") if version_2 else qasm):
@@ -69,7 +69,7 @@ def read_circuit(qasm: str) -> Circuit:
 
 def _parse(text: str) -> list[Any]:
     try:
-        return openqasm3.parse(text).statements if text.strip() else []
+        return openqasm3.parse(text, ignore_version=True).statements if text.strip() else []
     except (openqasm3.parser.QASM3ParsingError, AttributeError) as error:
         token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
         where = f"line {token.line}, at {token.text!r}" if token else str(error) or "it has no statement"
