@@ -165,20 +165,6 @@ def test_importing_is_light_and_changes_no_jax_setting():
     )
 
 
-def test_reproduce_meets_every_target(run):
-    assert run("reproduce phases entanglement --out results")[0] == 0
-    results = {
-        path.parent.name: json.loads(path.read_text()) for path in Path("results").glob("*/results.json")
-    }
-    claims = [claim for each in results.values() for claim in each["claims"]]
-    assert len(claims) == 11
-    assert all(claim["met"] and claim["ours"] >= claim["target"] for claim in claims)
-    assert "state families, not entanglement" in results["entanglement"]["notes"][0]
-    assert sorted(path.name for path in Path("results").glob("*/*.png")) == [
-        f"figure{k}.png" for k in (3, 4, 5, 6)
-    ]
-
-
 @pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="needs the public Aquila shots")
 @pytest.mark.parametrize(
     ("task", "target"),

@@ -33,4 +33,4 @@ def random_ensemble(
         *rng.uniform(0, 2 * np.pi, (2, count, n_layers, 1)),
         np.full((count, 1), float(tau)),
     ]
-    return Perceptron(*arrays, n_inputs=n_inputs, n_outputs=1, n_layers=n_layers).freeze("taus")  # type: ignore[misc]
+    return Perceptron(*arrays, n_inputs=int(n_inputs), n_outputs=1, n_layers=int(n_layers)).freeze("taus")  # type: ignore[misc]

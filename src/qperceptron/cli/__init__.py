@@ -24,6 +24,10 @@ Label = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+_EXPERIMENTS = (
+    "activation, universality, tangent-kernel, scrambling, overlap, energy, witness, metrology, phases, "
+    "entanglement, invariant-entanglement, approximation."
+)
 _BY_DATA = "follows the data"
 
 
@@ -123,7 +127,8 @@ def evaluate(model: Model, data: DataFile, label: Label = None, as_json: Json = 
 @app.command()
 def reproduce(
     names: Annotated[
-        list[str] | None, Argument(metavar="[NAME...]", help="phases, entanglement.", show_default="all")
+        list[str] | None,
+        Argument(metavar="[NAME...]", help=_EXPERIMENTS, show_default="all, with an HTML report"),
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Figures and results.json go to DIR/NAME.")] = Path(
         "results"

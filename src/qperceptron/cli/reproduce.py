@@ -1,5 +1,6 @@
 """`reproduce`."""
 
+import time
 from pathlib import Path
 
 from qperceptron import experiments
@@ -8,15 +9,14 @@ from qperceptron.cli.output import note, print_table
 
 def reproduce(names: list[str], out: Path) -> None:
     experiments.check_names(names)
+    done = {}
     for name in dict.fromkeys(names or experiments.EXPERIMENTS):
         note(f"Running {name} ...")
-        results = experiments.reproduce(name, out)
-        print_table(
-            ["Claim", "Paper", "Ours", "Target", "Met"],
-            (
-                (c.name, c.paper, f"{c.ours:.4g}", f"{c.target:g}", "yes" if c.met else "NO")
-                for c in results.claims
-            ),
-        )
-        print(*results.notes, sep="\n")
-        note(f"Wrote results.json and {', '.join(results.figures)} to {out / name}.")
+        start = time.perf_counter()
+        done[name] = results = experiments.reproduce(name, out)
+        print_table(experiments.CLAIM_HEADER, (claim.cells() for claim in results.claims))
+        for text in results.notes:
+            print(text)
+        note(f"Wrote {out / name} in {time.perf_counter() - start:.0f} s.")
+    if not names:
+        note(f"Wrote {experiments.write_report(done, out)}.")

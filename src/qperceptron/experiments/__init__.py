@@ -1,14 +1,31 @@
 """The papers' experiments. Each writes its figures and results.json to a folder of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
-from qperceptron.experiments import entanglement, phases
-from qperceptron.experiments.results import Claim, Results
+import jax
 
-EXPERIMENTS: dict[str, Callable[[], Results]] = {"phases": phases.run, "entanglement": entanglement.run}
+from qperceptron.experiments.report import write_report
+from qperceptron.experiments.results import CLAIM_HEADER, Claim, Results
 
-__all__ = ["EXPERIMENTS", "Claim", "Results", "check_names", "reproduce"]
+# In the papers' order. Each has a module of its name, with a function `run`.
+EXPERIMENTS = (
+    "activation",
+    "universality",
+    "tangent-kernel",
+    "scrambling",
+    "overlap",
+    "energy",
+    "witness",
+    "metrology",
+    "phases",
+    "entanglement",
+    "invariant-entanglement",
+    "approximation",
+)
+
+__all__ = ["CLAIM_HEADER", "EXPERIMENTS", "Claim", "Results", "check_names", "reproduce", "write_report"]
 
 
 def check_names(names: Sequence[str]) -> None:
@@ -20,9 +37,10 @@ def check_names(names: Sequence[str]) -> None:
 
 
 def reproduce(name: str, out: Path) -> Results:
-    """Run one experiment, and write its results to `out / name`."""
+    """Run one experiment in double precision, and write its results to `out / name`."""
     check_names([name])
     (out / name).mkdir(parents=True, exist_ok=True)
-    results = EXPERIMENTS[name]()
+    with jax.enable_x64(True):
+        results = import_module(f"{__name__}.{name.replace('-', '_')}").run()
     results.write(out / name)
     return results

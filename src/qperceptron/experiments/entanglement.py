@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from qperceptron import datasets
 from qperceptron.experiments.phases import SEEDS, TAUS
-from qperceptron.experiments.results import Claim, Results
+from qperceptron.experiments.results import Claim, Results, panels
 from qperceptron.learn import QPClassifier, baseline_accuracies
 
 _PAPER = {3: 1.0, 4: 1.0, 8: 0.95}
@@ -20,14 +20,17 @@ class Trial:
     labels: np.ndarray
 
 
+def paper_classifier(rng: np.random.Generator) -> QPClassifier:
+    return QPClassifier(
+        "states", n_layers=4, n_outputs=2, taus=TAUS, readout="tanh", optimizer="adagrad", random_state=rng
+    )
+
+
 def trial(n_inputs: int, seed: int) -> Trial:
     """Train on 144 states, and test on 448 others."""
     rng = np.random.default_rng(seed)
     training, test = (datasets.entanglement_families(n_inputs, count, seed=rng) for count in (36, 112))
-    classifier = QPClassifier(
-        "states", n_layers=4, n_outputs=2, taus=TAUS, readout="tanh", optimizer="adagrad", random_state=rng
-    )
-    classifier.fit(*training)
+    classifier = paper_classifier(rng).fit(*training)
     *_, baseline = baseline_accuracies(*training, *test, "states").values()
     on_mixtures = classifier.predict(datasets.branch_mixtures(n_inputs))
     measurements = {
@@ -48,6 +51,7 @@ def run() -> Results:
         return float(np.mean([each.measurements[name] for each in trials[n_inputs]]))
 
     return Results(
+        title="State families (paper 2, section VI)",
         method="2 outputs, 4 layers, 10 times from 0.1 to 1, tanh readout, square loss, Adagrad. "
         "144 training and 448 test states with fidelities from 0.93 to 0.97; means of 3 seeds.",
         claims=[
@@ -56,6 +60,7 @@ def run() -> Results:
                 paper=paper,
                 ours=mean(n, "accuracy"),
                 target=0.99,
+                why="The classes differ in their populations, so the task is easy.",
             )
             for n, paper in _PAPER.items()
         ],
@@ -79,9 +84,10 @@ def run() -> Results:
 
 
 def _quadrants_figure(trials: dict[int, Trial]) -> Figure:
-    figure = Figure((12, 4.4), layout="constrained")
-    figure.suptitle("Outputs on test states: the quadrants separate state families, not entanglement")
-    for axes, (n_inputs, each) in zip(figure.subplots(1, len(trials)), trials.items(), strict=True):
+    figure, all_axes = panels(
+        "Figure 6: the quadrants separate state families, not entanglement", len(trials)
+    )
+    for axes, (n_inputs, each) in zip(all_axes, trials.items(), strict=True):
         for name, marker in zip(np.unique(each.labels), "o^sD", strict=True):
             axes.scatter(*each.outputs[each.labels == name].T, s=10, marker=marker, alpha=0.6, label=name)
         axes.axhline(0, color="gray", linewidth=0.8)

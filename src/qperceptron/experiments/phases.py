@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qperceptron import datasets
-from qperceptron.experiments.results import Claim, Results
+from qperceptron.experiments.results import Claim, Results, panels
 from qperceptron.learn import QPClassifier, baseline_accuracies
 from qperceptron.model import Perceptron
 
@@ -54,6 +54,7 @@ def run() -> Results:
             paper="high" if error == 0.3 else "falls with noise" if pair in _SWEPT.values() else "not run",
             ours=np.mean([each.accuracy for each in trials[pair, error]]),
             target=target,
+            why="The paper gives no numbers in its text.",
         )
         for pair, targets in _TARGETS.items()
         for error, target in targets.items()
@@ -68,17 +69,17 @@ def run() -> Results:
         for (pair, error), group in trials.items()
     ]
     return Results(
+        title="Phases (paper 2, section V)",
         method="8 inputs, 1 output, 2 layers, 10 times from 0.1 to 1, tanh readout, square loss, Adam. "
         "The Hamiltonian is trained too. 72 training and 2,000 test states; means of 3 seeds.",
         claims=claims,
         notes=[
-            "The paper's text gives no accuracies for this task.",
             "The baseline is logistic regression on each qubit's Bloch vector and every <ZZ>. "
             "These are product states, so the task shows no quantum advantage.",
         ],
         measurements={"runs": runs},
         figures={"figure3": _outputs_figure(trials)}
-        | {name: _accuracy_figure(pair, trials) for name, pair in _SWEPT.items()},
+        | {name: _accuracy_figure(name, pair, trials) for name, pair in _SWEPT.items()},
     )
 
 
@@ -87,9 +88,9 @@ def _title(pair: Pair) -> str:
 
 
 def _outputs_figure(trials: dict[tuple[Pair, float], list[Trial]]) -> Figure:
-    figure = Figure((11, 3.6), layout="constrained")
-    figure.suptitle(f"Outputs on the first {_POINTS_SHOWN} test states, at 30% error")
-    for axes, pair in zip(figure.subplots(1, len(_ORDERED), sharey=True), _ORDERED, strict=True):
+    title = f"Figure 3: outputs on the first {_POINTS_SHOWN} test states, at 30% error"
+    figure, all_axes = panels(title, len(_ORDERED), sharey=True)
+    for axes, pair in zip(all_axes, _ORDERED, strict=True):
         first = trials[pair, 0.3][0]
         for name, marker in zip(pair, "o^", strict=True):
             rows = np.flatnonzero(first.labels[:_POINTS_SHOWN] == name)
@@ -101,9 +102,9 @@ def _outputs_figure(trials: dict[tuple[Pair, float], list[Trial]]) -> Figure:
     return figure
 
 
-def _accuracy_figure(pair: Pair, trials: dict[tuple[Pair, float], list[Trial]]) -> Figure:
-    figure = Figure((5.5, 3.8), layout="constrained")
-    axes, errors = figure.subplots(), 100 * np.array(_ERRORS)
+def _accuracy_figure(name: str, pair: Pair, trials: dict[tuple[Pair, float], list[Trial]]) -> Figure:
+    figure, (axes,) = panels(f"Figure {name[-1]}: {_title(pair)}")
+    errors = 100 * np.array(_ERRORS)
     for field, label, style in (
         ("accuracy", "Quantum perceptron", "o-"),
         ("baseline", "Logistic regression", "s--"),
@@ -112,7 +113,6 @@ def _accuracy_figure(pair: Pair, trials: dict[tuple[Pair, float], list[Trial]]) 
         axes.plot(errors, values.mean(1), style, label=label)
         axes.fill_between(errors, values.min(1), values.max(1), alpha=0.15)
     axes.set(
-        title=_title(pair),
         xlabel="Probability amplitude error (%)",
         ylabel="Test accuracy (%)",
         xticks=errors,

@@ -12,21 +12,41 @@ from qperceptron.io import atomic_write
 
 @dataclass(frozen=True)
 class Claim:
-    """What the paper says, beside our figure and the target that it is held to."""
+    """What the paper says, beside our figure, the target that it is held to, and why the two differ."""
 
     name: str
     paper: float | str
     ours: float
     target: float
     met: bool
+    relation: str
+    why: str
 
     @classmethod
-    def at_least(cls, name: str, *, paper: float | str, ours: Any, target: float) -> "Claim":
-        return cls(name, paper, float(ours), target, bool(ours >= target))
+    def at_least(cls, name: str, *, paper: float | str, ours: Any, target: float, why: str) -> "Claim":
+        return cls(name, paper, float(ours), target, bool(ours >= target), ">=", why)
+
+    @classmethod
+    def at_most(cls, name: str, *, paper: float | str, ours: Any, target: float, why: str) -> "Claim":
+        return cls(name, paper, float(ours), target, bool(ours <= target), "<=", why)
+
+    def cells(self) -> tuple[str, ...]:
+        """The columns of `CLAIM_HEADER`."""
+        return (
+            self.name,
+            str(self.paper),
+            f"{self.ours:.4g}",
+            f"{self.relation} {self.target:g}",
+            "yes" if self.met else "NO",
+        )
+
+
+CLAIM_HEADER = "Claim", "Paper", "Ours", "Target", "Met"
 
 
 @dataclass(frozen=True)
 class Results:
+    title: str
     method: str
     claims: list[Claim]
     notes: list[str]
@@ -36,8 +56,9 @@ class Results:
     def write(self, folder: Path) -> None:
         for name, figure in self.figures.items():
             with atomic_write(folder / f"{name}.png") as file:
-                figure.savefig(file, format="png", dpi=150)
+                figure.savefig(file, format="png", dpi=130)
         content = {
+            "title": self.title,
             "method": self.method,
             "claims": [asdict(claim) for claim in self.claims],
             "notes": self.notes,
@@ -45,4 +66,11 @@ class Results:
             "figures": [f"{name}.png" for name in self.figures],
         }
         with atomic_write(folder / "results.json") as file:
-            file.write(json.dumps(content, indent=2).encode() + b"\n")
+            file.write(json.dumps(content, indent=2, default=lambda array: array.tolist()).encode() + b"\n")
+
+
+def panels(title: str, columns: int = 1, rows: int = 1, **sharing: Any) -> tuple[Figure, Any]:
+    """A titled figure, and its axes in a flat array."""
+    figure = Figure((min(13, 1.5 + 3.8 * columns), 0.5 + 3.2 * rows), layout="constrained")
+    figure.suptitle(title)
+    return figure, figure.subplots(rows, columns, squeeze=False, **sharing).ravel()

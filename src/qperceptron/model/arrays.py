@@ -86,7 +86,7 @@ def map_in_batches(function: Callable[[np.ndarray], Any], count: int, limit: int
 
     The size is a power of two, and rows repeat to fill it. That bounds both memory and compilations.
     """
-    size = 1 << min(max(limit, 1).bit_length() - 1, (count - 1).bit_length())
+    size = 1 << min(max(int(limit), 1).bit_length() - 1, (count - 1).bit_length())
     return np.concatenate(
         [function(rows) for rows in np.resize(np.arange(count), (-(-count // size), size))]
     )[:count]
