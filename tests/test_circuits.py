@@ -127,7 +127,8 @@ def test_known_circuits_overlap_and_hadamard_test():
 
     text = (
         HEADER
-        + "gphase(0.4); h q; ccx q[0], q[1], q[2]; rz(0.3) q[1]; sx q[0]; cu(1, 2, 3, 4) q[2], q[0]; swap q[0], q[1];"
+        + "gphase(0.4); h q; ccx q[0], q[1], q[2]; rz(0.3) q[1]; sx q[0];"
+        + "cu(1, 2, 3, 4) q[2], q[0]; swap q[0], q[1];"
     )
     unitary, states = (
         Operator(qasm3.loads(text)).reverse_qargs().data,

@@ -85,7 +85,7 @@ def test_the_full_hamiltonian_and_the_noise_match_dense_matrices():
     assert noisy.direct == pytest.approx(np.sqrt(n / 4 + 4) / abs(slope * n / 2))
 
     def output_y(signal):
-        # Reversal leaves the output flipped by Y. Then S_y turns into S_z, and a pulse without drive copies it.
+        # Reversal leaves Y on the output. Then S_y turns into S_z, and a pulse without drive copies it.
         state = (
             forward.conj().T @ expm(-1j * signal * sy) @ forward @ np.full(2 ** (n + 1), 2 ** (-(n + 1) / 2))
         )

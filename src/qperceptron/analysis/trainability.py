@@ -20,9 +20,10 @@ _BATCH_AMPLITUDES = 1 << 18
 def tangent_kernel(function: Callable[..., Any], model: Any, *data: Any) -> jax.Array:
     """K_ab = sum over trainable parameters of d f_a / d theta times d f_b / d theta.
 
-    `function(model, *data)` is any differentiable output of any pytree. A scalar gives a scalar. Otherwise a and b
-    run over its flattened entries. Each row of `data` goes through on its own, as a batch of one, so the cost is
-    linear in the rows. A step of gradient descent on half the squared residual r changes r by -rate K r.
+    `function(model, *data)` is any differentiable output of any pytree. A scalar gives a scalar. Otherwise a
+    and b run over its flattened entries. Each row of `data` goes through on its own, as a batch of one, so
+    the cost is linear in the rows. A step of gradient descent on half the squared residual r changes r by
+    -rate K r.
 
     Examples:
         >>> tangent_kernel(lambda model, states: model.expect(states), Perceptron.random(2), np.eye(4)).shape
@@ -46,8 +47,9 @@ def tangent_kernel(function: Callable[..., Any], model: Any, *data: Any) -> jax.
 def predicted_tangent_kernel(n_inputs: int, n_layers: int, observable: Observable, tau: float = 1.0) -> float:
     """The mean kernel of a `random_ensemble` that scrambles like a 2-design.
 
-    Each angle contributes k1 = 2 (D Tr O^2 - (Tr O)^2) / ((D + 1)(D^2 - 1)), and a layer has 6 (N + 1). Its N + 2
-    fields contribute less, since their generators precess during the pulse. Shallow models fall short of this.
+    Each angle contributes k1 = 2 (D Tr O^2 - (Tr O)^2) / ((D + 1)(D^2 - 1)), and a layer has 6 (N + 1). Its N
+    + 2 fields contribute less, since their generators precess during the pulse. Shallow models fall short of
+    this.
     """
     ensemble = random_ensemble(n_inputs, 1, 100_000, tau=tau, seed=0)
     field, drive = np.ravel(ensemble.couplings.sum(-1) - ensemble.detuning), np.ravel(ensemble.drive)
@@ -99,7 +101,7 @@ def ensemble_kernels(ensemble: Perceptron, observable: Observable) -> np.ndarray
 
 
 def gradient_variance(ensemble: Perceptron, observable: Observable) -> float:
-    """The mean squared slope along an X angle of the middle layer. On a barren plateau it halves with each qubit."""
+    """The mean squared slope along the X angles of the middle layer's first rotations."""
     return float(_survey(ensemble, observable)[:, 1].mean())
 
 
@@ -121,8 +123,9 @@ def descend(
 ) -> Descent:
     """Plain gradient descent of each member on (<observable> - target)**2 / 2, from |0>.
 
-    Paper 1's Bell-pair task is {"X0 X1": 1, "Z0 Z1": 1} with the target 2. That is the largest eigenvalue, so the
-    kernel vanishes with the residual, which then falls as 1 / steps. An interior target is reached exponentially.
+    Paper 1's Bell-pair task is {"X0 X1": 1, "Z0 Z1": 1} with the target 2. That is the largest eigenvalue, so
+    the kernel vanishes with the residual, which then falls as 1 / steps. An interior target is reached
+    exponentially.
     """
     check_positive(rate, "rate")
     check_count(steps, "steps")

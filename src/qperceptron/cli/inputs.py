@@ -112,9 +112,8 @@ def _check_class_names(path: Path, layout: Layout, earlier: Layout) -> None:
 def _note_columns(path: Path, data: Data) -> None:
     name, index = data.layout.label_name, data.layout.label_index
     if index is not None:
-        note(
-            f"Labels in {path}: {f'column {name!r}' if name else f'column {index + 1}' if index >= 0 else 'the last column'}."
-        )
+        numbered = f"column {index + 1}" if index >= 0 else "the last column"
+        note(f"Labels in {path}: {f'column {name!r}' if name else numbered}.")
     if data.ignored:
         note(f"Columns of {path} that the model does not use: {', '.join(data.ignored)}.")
 

@@ -15,8 +15,8 @@ def lowest_product_states(
 ) -> tuple[ProductStates, np.ndarray]:
     """Local minima of <psi|operator|psi> over product states, and their values, lowest first.
 
-    From each random start, one qubit at a time takes its best state. That finds low states, but does not prove
-    that there is none lower. `operator` is a dense or sparse Hermitian matrix.
+    From each random start, one qubit at a time takes its best state. That finds low states, but does not
+    prove that there is none lower. `operator` is a dense or sparse Hermitian matrix.
     """
     n_qubits = operator.shape[0].bit_length() - 1
     qubits = np.random.default_rng(seed).normal(size=(starts, n_qubits, 2, 2)) @ np.array([1, 1j])

@@ -51,14 +51,14 @@ def ground_states(
         raise ValueError(f"`family` must be one of {list(FAMILIES)}, got {family!r}.")
     check_count(n_per_class, "n_per_class")
     check_count(n_sites, "n_sites", least=2)
-    check_fits(64 << 2 * n_sites, f"Diagonalising {n_sites} sites", "Use fewer sites.")
+    check_fits(160 << 2 * n_sites, f"Diagonalising {n_sites} sites", "Use fewer sites.")
     rng = np.random.default_rng(seed)
-    parts = [spin_chain(n_sites, *unit, ring=ring).to_matrix(n_sites) for unit in np.eye(4)]
+    parts = np.array(
+        [spin_chain(n_sites, *unit, ring=ring).to_matrix(n_sites).toarray() for unit in np.eye(4)]
+    )
 
     def draw() -> np.ndarray:
-        return sum(
-            map(lambda value, part: value * part, FAMILIES[family](*rng.uniform(-1, 1, 3)), parts)
-        ).toarray()
+        return np.tensordot(FAMILIES[family](*rng.uniform(-1, 1, 3)), parts, 1)
 
     entangled = []
     for attempt in range(_DRAWS_PER_STATE * n_per_class):

@@ -29,8 +29,9 @@ def run() -> Results:
     why = "Signal processing replaces the Fourier series, which rings at the interval's ends."
     return Results(
         title="Activation functions (paper 1, section II)",
-        method="Each curve is the output's P(0), from the engine. The Fourier sequence has one Trotter step, and "
-        f"expands arccos(sqrt(f)). Noise is Gaussian; its discrepancy (Eq. 46) is a mean of {_DRAWS} draws.",
+        method="Each curve is the output's P(0), from the engine. The Fourier sequence has one Trotter "
+        "step, and expands arccos(sqrt(f)). Noise is Gaussian; its discrepancy (Eq. 46) is a mean of "
+        f"{_DRAWS} draws.",
         claims=[
             Claim.at_most(
                 "Sigmoid on [-pi, pi]: largest error",
@@ -42,9 +43,9 @@ def run() -> Results:
             Claim.at_most("Sigmoid: pulses", paper=45, ours=sigmoid.pulses, target=9, why=why),
         ],
         notes=[
-            "The paper calls the sequence robust to noise in h. That holds only for one offset shared by all pulses: "
-            f"at a width of 0.1 the discrepancy is {grid[1, -1]:.1f}, but {per_pulse[-1]:.0f} if each pulse has its "
-            f"own, against {grid[1, 0]:.1f} with coefficient noise of 0.01 alone."
+            "The paper calls the sequence robust to noise in h. That holds only for one offset shared by "
+            f"all pulses: at a width of 0.1 the discrepancy is {grid[1, -1]:.1f}, but {per_pulse[-1]:.0f} "
+            f"if each pulse has its own, against {grid[1, 0]:.1f} with coefficient noise of 0.01 alone."
         ],
         measurements={
             "fourier_error_45_pulses": fourier_error,

@@ -26,7 +26,7 @@ def run() -> Results:
             for n in _BLOCKS
         ]
         errors, samples = np.sqrt(np.mean(squares, 1)), _samples(d, 512, rng)
-        fitted = {
+        fitted: dict[str, list[Approximator | Reservoir]] = {
             "Trained": [Approximator.fit(*samples, n, epochs=40, seed=rng) for n in _FITTED_BLOCKS],
             "Reservoir": [Reservoir.fit(*samples, n, bandwidth=0.4, seed=rng) for n in _FITTED_BLOCKS],
         }
@@ -65,11 +65,13 @@ def run() -> Results:
     axes[0].legend()
     return Results(
         title="Function approximation (paper 2, section VII)",
-        method="Points are uniform in a cube of half-diagonal 1. Every value comes from n perceptron layers. Constructed parameters: "
-        f"{_DRAWS} draws, each on {_POINTS} new points. Trained and reservoir models: one fit to 512 points, tested on 512 others.",
+        method="Points are uniform in a cube of half-diagonal 1. Every value comes from n perceptron "
+        f"layers. Constructed parameters: {_DRAWS} draws, each on {_POINTS} new points. Trained and "
+        "reservoir models: one fit to 512 points, tested on 512 others.",
         claims=claims,
         notes=[
-            "The paper has no experiment for this theorem. The bound holds for the mean over draws; one draw can exceed it."
+            "The paper has no experiment for this theorem. The bound holds for the mean over draws; one "
+            "draw can exceed it."
         ],
         measurements=measurements,
         figures={"error": figure},

@@ -28,7 +28,8 @@ def run() -> Results:
     axes.legend()
     return Results(
         title="Energy measurement (paper 1, section V.2)",
-        method="Random Hamiltonians with every one- and two-body term on 2 to 6 qubits, and 16 random states each.",
+        method="Random Hamiltonians with every one- and two-body term on 2 to 6 qubits, and 16 random "
+        "states each.",
         claims=[
             Claim.at_most(
                 "Energy from the output alone: error",

@@ -49,11 +49,13 @@ def run() -> Results:
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return Results(
         title="Entanglement from two copies (in neither paper)",
-        method="Paper 2's four classes, with a Haar-random unitary on every qubit of every sample: 144 training and 448 test states. "
-        "Swap tests give each qubit's purity, and logistic regression reads the sorted purities.",
+        method="Paper 2's four classes, with a Haar-random unitary on every qubit of every sample: 144 "
+        "training and 448 test states. Swap tests give each qubit's purity, and logistic regression reads "
+        "the sorted purities.",
         claims=claims,
         notes=[
-            "The label `separable` means that no qubit was found less pure than the whole, which does not prove a mixed state separable."
+            "The label `separable` means that no qubit was found less pure than the whole, which does not "
+            "prove a mixed state separable."
         ],
         measurements={"one_copy_accuracy": one_copy},
         figures={"purities": figure},

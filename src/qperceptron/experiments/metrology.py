@@ -49,14 +49,16 @@ def run() -> Results:
     right.legend()
     return Results(
         title="Metrology (paper 1, section V.4)",
-        method="The symmetric engine, with the full Hamiltonian and exact time reversal by a Y gate. Each depth is the best of several L-BFGS searches.",
+        method="The symmetric engine, with the full Hamiltonian and exact time reversal by a Y gate. Each "
+        "depth is the best of several L-BFGS searches.",
         claims=[
             Claim.at_least(
                 "Amplification at N = 10, 7 layers, drive x tau = 50",
                 paper=2.01,
                 ours=abs(results["10 inputs"].amplification),
                 target=3.05,
-                why="The landscape has many local optima. An optimised m cannot fall with depth; its limit is 3.16.",
+                why="The landscape has many local optima. An optimised m cannot fall with depth; its limit "
+                "is 3.16.",
             ),
             Claim.at_least(
                 "Amplification at N = 1,000, drive x tau = 5,000",
@@ -67,8 +69,9 @@ def run() -> Results:
             ),
         ],
         notes=[
-            f"{name}: a gain of {each.gain_db:.1f} dB. One run has an uncertainty of {each.direct:.3g} rad measuring all inputs, and "
-            f"{each.through_output:.3g} through the output alone. The standard limit is {each.standard_limit:.3g}, and Heisenberg's {each.heisenberg_limit:.3g}."
+            f"{name}: a gain of {each.gain_db:.1f} dB. One run has an uncertainty of {each.direct:.3g} rad "
+            f"measuring all inputs, and {each.through_output:.3g} through the output alone. The standard "
+            f"limit is {each.standard_limit:.3g}, and Heisenberg's {each.heisenberg_limit:.3g}."
             for name, each in results.items()
         ],
         measurements={

@@ -27,7 +27,8 @@ def run() -> Results:
     axes.legend()
     return Results(
         title="Inner products (paper 1, section V.1)",
-        method="Largest errors against direct calculation, on 32 random complex pairs at each of 1 to 5 qubits, and on 10 pairs of random circuits.",
+        method="Largest errors against direct calculation, on 32 random complex pairs at each of 1 to 5 "
+        "qubits, and on 10 pairs of random circuits.",
         claims=[
             Claim.at_most(
                 "Overlap of unknown states: error",
@@ -48,7 +49,8 @@ def run() -> Results:
             ),
         ],
         notes=[
-            f"An SVC on the measured Gram matrix tells Z2 from Z3 on 4 sites with a test accuracy of {accuracy:.1%}."
+            "An SVC on the measured Gram matrix tells Z2 from Z3 on 4 sites with a test accuracy of "
+            f"{accuracy:.1%}."
         ],
         measurements={"svc_accuracy": accuracy},
         figures={"overlaps": figure},

@@ -8,7 +8,7 @@ from qperceptron.experiments.results import CLAIM_HEADER, Claim, Results
 from qperceptron.io import atomic_write
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; width: 100%; font-size: 0.9rem }
 th, td { text-align: left; vertical-align: top; padding: 0.35rem 0.6rem; border-bottom: 1px solid #ddd }
 td:nth-child(3), td:nth-child(4) { white-space: nowrap; font-variant-numeric: tabular-nums }
@@ -24,15 +24,18 @@ def write_report(results: dict[str, Results], out: Path) -> Path:
     claims = [claim for each in results.values() for claim in each.claims]
     header = "".join(f"<th>{name}</th>" for name in (*CLAIM_HEADER, "Why they differ"))
     rows = "".join(
-        f'<tr><th colspan="6"><a href="#{name}">{escape(each.title)}</a></th></tr>{"".join(map(_row, each.claims))}'
+        f'<tr><th colspan="6"><a href="#{name}">{escape(each.title)}</a></th></tr>'
+        + "".join(map(_row, each.claims))
         for name, each in results.items()
     )
     page = f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Quantum perceptrons, reproduced</title><style>{_STYLE}</style></head><body>
 <h1>Quantum perceptrons, reproduced</h1>
 <p>Paper 1 is <cite>Universal Quantum Perceptrons for Quantum Machine Learning</cite>, and paper 2 is
-<cite>Extending Quantum Perceptrons</cite>. Every figure below was computed by <code>qperceptron reproduce</code>.
+<cite>Extending Quantum Perceptrons</cite>.
+Every figure below was computed by <code>qperceptron reproduce</code>.
 {sum(claim.met for claim in claims)} of {len(claims)} targets are met.</p>
 <table><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table>
 {"".join(_section(name, each, out / name) for name, each in results.items())}

@@ -47,8 +47,8 @@ def run() -> Results:
     total.set_ylabel("Correlator")
     return Results(
         title="Scrambling (paper 1, appendix C.1)",
-        method="Normalised traces, with every parameter drawn anew in each layer. The claims average 2,048 perceptrons "
-        f"over layers {_SETTLED + 1} to {_DEPTH}. Curves against time average 32.",
+        method="Normalised traces, with every parameter drawn anew in each layer. The claims average 2,048 "
+        f"perceptrons over layers {_SETTLED + 1} to {_DEPTH}. Curves against time average 32.",
         claims=[
             Claim.at_most(
                 f"Correlator at N = {n}: distance from the Haar value, {analysis.haar_otoc(n + 1):.4f}",
@@ -60,7 +60,8 @@ def run() -> Results:
             for n in (2, 3)
         ],
         notes=[
-            "The paper says that the total time Lτ alone decides. For short pulses the curves fall together against Lτ² instead."
+            "The paper says that the total time Lτ alone decides. For short pulses the curves fall "
+            "together against Lτ² instead."
         ],
         measurements={"by_size_and_layer": by_size, "x_widths": _WIDTHS, "by_x_width": by_width},
         figures={"figure9": figure9, "figure10": figure10},

@@ -45,20 +45,26 @@ def run() -> Results:
     right.legend()
     return Results(
         title="Trainability (paper 1, section IV.1)",
-        method="N = 3, tau = 1, and the observable XX + ZZ on two inputs. Kernels are means of 4,096 random perceptrons; the slope is fitted "
-        f"from {_DEEP} to 32 layers. Training is gradient descent at a rate of {_RATE}, on 40 perceptrons.",
+        method="N = 3, tau = 1, and the observable XX + ZZ on two inputs. Kernels are means of 4,096 "
+        f"random perceptrons; the slope is fitted from {_DEEP} to 32 layers. Training is gradient descent "
+        f"at a rate of {_RATE}, on 40 perceptrons.",
         claims=[
             Claim.at_most(
                 "Mean kernel's slope in depth: relative difference from the corrected formula",
                 paper=f"slope {_PRINTED_SLOPE:.3f}",
                 ours=abs(slope / predicted - 1),
                 target=0.05,
-                why=f"We measure {slope:.3f} and predict {predicted:.3f}. The printed formula loses a factor D, and miscounts the parameters.",
+                why=f"We measure {slope:.3f} and predict {predicted:.3f}. The printed formula loses a "
+                "factor D, and miscounts the parameters.",
             )
         ],
         notes=[
-            "The Bell-pair target, 2, is the observable's largest eigenvalue. So the kernel vanishes with the residual, which falls as 1/t and not exponentially. An interior target behaves as the paper says.",
-            f"At 32 layers, the gradient's variance falls by a factor of {(variances[-1][0] / variances[-1][-1]) ** (1 / (_SIZES[-1] - _SIZES[0])):.2f} with each input.",
+            "The Bell-pair target, 2, is the observable's largest eigenvalue. So the kernel vanishes with "
+            "the residual, which falls as 1/t and not exponentially. An interior target behaves as the "
+            "paper says.",
+            "At 32 layers, the gradient's variance falls by a factor of "
+            f"{(variances[-1][0] / variances[-1][-1]) ** (1 / (_SIZES[-1] - _SIZES[0])):.2f} with each "
+            "input.",
         ],
         measurements={
             "depths": _DEPTHS,

@@ -7,7 +7,7 @@ from qperceptron import protocols
 from qperceptron.experiments.results import Claim, Results, panels
 from qperceptron.model import PauliSum
 
-# Each gate is exp(-i angle G), for a Pauli sum G on its qubits a, b and c. These matrices never meet the compiler.
+# For reference, each gate is exp(-i angle G), with a Pauli sum G on its qubits a, b and c.
 _GENERATORS = {
     "rx({t}) {a}": {"X{a}": 0.5},
     "ry({t}) {a}": {"Y{a}": 0.5},
@@ -79,8 +79,10 @@ def run() -> Results:
             ),
         ],
         notes=[
-            f"The perturbative CZ has an infidelity of {infidelities[_DRIVES.index(50)]:.1e} at a drive of 50. It takes a time Ω, not 1/Ω.",
-            f"Decoupling is not exact under a drive: 8 pulses leave an error of {decoupling['Equal intervals'][2]:.3f}.",
+            f"The perturbative CZ has an infidelity of {infidelities[_DRIVES.index(50)]:.1e} at a drive of "
+            "50. It takes a time Ω, not 1/Ω.",
+            "Decoupling is not exact under a drive: 8 pulses leave an error of "
+            f"{decoupling['Equal intervals'][2]:.3f}.",
         ],
         measurements={
             "circuit_errors": circuit_errors,

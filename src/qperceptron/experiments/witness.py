@@ -46,8 +46,9 @@ def run(seed: int = 0) -> Results:
     why = "A trained classifier is no witness. Ours is shifted by a bound from a semidefinite programme."
     return Results(
         title="Entanglement witness (paper 1, section V.3)",
-        method="4 inputs, 4 layers, drive 50, softsign readout. Trained on 200 ground states and 200 mean-field states of open Heisenberg chains, "
-        "then for three rounds also on the product states that score lowest. Each family has 200 test states of each kind.",
+        method="4 inputs, 4 layers, drive 50, softsign readout. Trained on 200 ground states and 200 "
+        "mean-field states of open Heisenberg chains, then for three rounds also on the product states "
+        "that score lowest. Each family has 200 test states of each kind.",
         claims=[
             Claim.at_least(
                 "Antiferromagnetic Heisenberg ground states detected",
@@ -71,8 +72,10 @@ def run(seed: int = 0) -> Results:
             "Detection rates on other families: "
             + ", ".join(f"{name} {detected[name]:.1%}" for name in list(FAMILIES)[1:])
             + ". The paper gives none.",
-            "Every antiferromagnetic Heisenberg chain has the same ground state, so that test repeats the training state.",
-            f"Without certification, {fooled:.0%} of the searches end on a product state that the paper's classifier calls entangled.",
+            "Every antiferromagnetic Heisenberg chain has the same ground state, so that test repeats the "
+            "training state.",
+            f"Without certification, {fooled:.0%} of the searches end on a product state that the paper's "
+            "classifier calls entangled.",
             "The Heisenberg ring's entanglement gap for each site is "
             + ", ".join(f"{gap:.4f} at N = {n}" for n, gap in gaps.items())
             + ". The paper's 0.77 is the limit of long rings.",

@@ -15,7 +15,7 @@ from qperceptron.engines import gates
 from qperceptron.engines.program import ConditionalRotation, Program, Rotation
 from qperceptron.limits import check_fits
 from qperceptron.model import running
-from qperceptron.model.arrays import as_real, check_count, is_traced
+from qperceptron.model.arrays import Array, as_real, check_count, is_traced
 from qperceptron.model.observables import Measurement, Observables
 from qperceptron.model.states import States, SymmetricStates, as_states, guard_traced
 
@@ -57,11 +57,11 @@ class Perceptron(eqx.Module):
         [-1.0, 0.758]
     """
 
-    angles: jax.Array
-    couplings: jax.Array
-    detuning: jax.Array
-    drive: jax.Array
-    taus: jax.Array
+    angles: Array
+    couplings: Array
+    detuning: Array
+    drive: Array
+    taus: Array
     n_inputs: int = eqx.field(static=True)
     n_outputs: int = eqx.field(static=True)
     n_layers: int = eqx.field(static=True)

@@ -119,7 +119,7 @@ def count_inputs(states: States) -> int:
 
 def as_states(states: Any, n_inputs: int | None = None, tolerance: float = TOLERANCE) -> States:
     """Check the shape of a batch of states, and their values unless they are traced."""
-    if isinstance(states, _Batch):
+    if isinstance(states, ProductStates | DensityMatrices | SymmetricStates):
         if n_inputs not in (None, count_inputs(states)):
             raise ValueError(
                 f"The model has {n_inputs} inputs, but the states have {count_inputs(states)} qubits."
@@ -194,7 +194,7 @@ def _check_positive(matrix: np.ndarray, row: int, tolerance: float) -> None:
         ) from None
 
 
-def guard_traced(value: jax.Array, states: States) -> jax.Array:
+def guard_traced(value: Array, states: States) -> Array:
     """`value`, which fails at run time if states that could not be checked earlier are not normalised."""
     normalised = jnp.abs(weights(jax.lax.stop_gradient(states)) - 1) <= TOLERANCE
     return eqx.error_if(value, ~normalised.all(), "A state in `states` is not normalised, or holds NaN.")

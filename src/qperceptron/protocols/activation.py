@@ -1,7 +1,7 @@
 """Activation functions as sequences of pulses on the output (paper 1, section II and appendix A)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -40,7 +40,7 @@ class Activation:
 
     @in_double
     def __call__(self, field: Any, field_errors: Any = 0.0) -> np.ndarray:
-        """The function at each field, from the engine. `field_errors` broadcasts to `(*field.shape, pulses)`."""
+        """The function at each field. `field_errors` broadcasts to `(*field.shape, pulses)`."""
         fields = np.asarray(field, float)[..., None] + np.broadcast_to(
             field_errors, (*np.shape(field), self.pulses)
         )
@@ -57,8 +57,7 @@ class Activation:
 @jax.jit
 def _z_at(model: Perceptron, fields: jax.Array) -> jax.Array:
     def z(field: jax.Array) -> jax.Array:
-        arrays = model.arrays() | {"couplings": model.couplings * field[:, None, None]}
-        return Perceptron.from_arrays(**arrays).expect(np.eye(2)[:1])[0, 0, 0]
+        return replace(model, couplings=model.couplings * field[:, None, None]).expect(np.eye(2)[:1])[0, 0, 0]
 
     return jax.vmap(z)(fields)
 
@@ -118,8 +117,8 @@ def _shortest(fit: Callable[[int], tuple[np.ndarray, float]], tolerance: float) 
     while (best := fit(enough))[1] > tolerance:
         if enough == MAX_PULSES:
             raise ValueError(
-                f"Even {MAX_PULSES} pulses leave an error of {best[1]:.2g}: the function has a kink or a jump, "
-                "or the interval is wide. Raise `tolerance`, or set `pulses`."
+                f"Even {MAX_PULSES} pulses leave an error of {best[1]:.2g}: the function has a kink or a "
+                "jump, or the interval is wide. Raise `tolerance`, or set `pulses`."
             )
         failed, enough = enough, 2 * enough
     while enough - failed > 1:
@@ -180,8 +179,8 @@ def _probabilities(function: Function, interval: Interval, values: Interval, x: 
     probabilities = (targets - values[0]) / (values[1] - values[0])
     if abs(probabilities - 0.5).max() > 0.5 + 1e-9:
         raise ValueError(
-            f"The function runs from {targets.min():.6g} to {targets.max():.6g}, but a probability is bounded: "
-            f"it stands for {values[0]:g} to {values[1]:g}. Set `values` to the function's range. "
+            f"The function runs from {targets.min():.6g} to {targets.max():.6g}, but a probability is "
+            f"bounded: it stands for {values[0]:g} to {values[1]:g}. Set `values` to the function's range. "
             "An unbounded function cannot be an activation."
         )
     return probabilities.clip(0, 1)
@@ -209,7 +208,8 @@ def from_classical(
     each = [activation] * len(weights) if callable(activation) else list(activation)
     if not len(weights) == len(biases) == len(each):
         raise ValueError(
-            f"The sizes differ: {len(weights)} rows of weights, {len(biases)} biases, {len(each)} activations."
+            f"The sizes differ: {len(weights)} rows of weights, {len(biases)} biases, {len(each)} "
+            "activations."
         )
     if not spins:
         weights, biases = -weights / 2, biases + weights.sum(1) / 2

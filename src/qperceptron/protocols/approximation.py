@@ -25,8 +25,8 @@ _BATCH_LAYERS = 1 << 15
 class Spectrum:
     """A function's Fourier transform F, with f(x) = integral F(xi) exp(2 pi i xi . x).
 
-    `l1` is the integral of |F|. `sample(rng, n)` draws frequencies `(n, dimensions)` with density |F| / l1, and
-    returns them with the phases of F there.
+    `l1` is the integral of |F|. `sample(rng, n)` draws frequencies `(n, dimensions)` with density |F| / l1,
+    and returns them with the phases of F there.
     """
 
     l1: float
@@ -45,7 +45,7 @@ class Spectrum:
 
     @classmethod
     def on_grid(cls, function: Callable[[np.ndarray], Any], box: Any, points: int = 64) -> "Spectrum":
-        """That of a function of rows `(rows, dimensions)` within `box`, a (low, high) pair for each dimension.
+        """That of a function of points `(rows, dimensions)`, within each dimension's (low, high) in `box`.
 
         The function is mirrored at the box's faces, so it need not be periodic. The grid must resolve it.
         """
@@ -56,7 +56,9 @@ class Spectrum:
                 f"`box` must hold a lower and a higher number for each dimension, got {box.tolist()}."
             )
         check_fits(64 * (2 * points) ** len(box), f"A grid in {len(box)} dimensions", "Use fewer `points`.")
-        grid = np.stack(np.meshgrid(*(np.linspace(*side, points + 1) for side in box), indexing="ij"), -1)
+        grid = np.stack(
+            np.meshgrid(*[np.linspace(low, high, points + 1) for low, high in box], indexing="ij"), -1
+        )
         with np.errstate(all="ignore"):
             values = np.asarray(function(grid.reshape(-1, len(box))), float).reshape(grid.shape[:-1])
         if not np.isfinite(values).all():
@@ -76,12 +78,12 @@ class Spectrum:
         return cls(l1, sample)
 
     def error_bound(self, n_blocks: int) -> float:
-        """l1 / sqrt(n): an upper bound on the root of the squared error's mean over draws. One draw can exceed it."""
+        """l1 / sqrt(n) bounds the root mean square error over draws. One draw can exceed it."""
         return self.l1 / n_blocks**0.5
 
 
 class Approximator(eqx.Module):
-    """f(x) = (scale / n) sum_i cos(mixing_i) cos(phases_i + frequencies_i . x), read as two outputs' <Z Z>."""
+    """f(x) = (scale / n) sum_i cos(mixing_i) cos(phases_i + frequencies_i . x), read from two outputs."""
 
     frequencies: Array  # (n, dimensions), in radians for each unit of x
     phases: Array
@@ -116,7 +118,7 @@ class Approximator(eqx.Module):
     def fit(
         cls, X: Any, y: Any, n_blocks: int = 16, *, epochs: int = 300, seed: Seed = None
     ) -> "Approximator":
-        """Parameters trained through the perceptron on samples: `X` `(rows, dimensions)` and `y` `(rows,)`."""
+        """Parameters trained through the perceptron, on `X` `(rows, dimensions)` and `y` `(rows,)`."""
         X, y = _as_samples(X, y)
         _check_blocks(n_blocks)
         rng = np.random.default_rng(seed)
@@ -201,7 +203,7 @@ class Reservoir:
 
     @in_double
     def features(self, X: Any) -> np.ndarray:
-        """cos(phases + frequencies . x), shape `(rows, n)`, from the joint probabilities of inputs and output."""
+        """cos(phases + frequencies . x), shape `(rows, n)`, from measuring the inputs and the output."""
         X, n = _as_points(X, self.frequencies.shape[1]), len(self.phases)
 
         def measure(rows: np.ndarray) -> jax.Array:

@@ -15,12 +15,12 @@ def padded_size(n_blocks: int) -> int:
 
 
 def block_perceptron(angles: Any) -> Perceptron:
-    """From all qubits in |0>: an even superposition of n blocks, each of which rotates the outputs its own way.
+    """From |0>, an even superposition of n blocks, each of which rotates the outputs its own way.
 
-    `angles` has shape `(outputs, n)`, with n a power of two and one or two outputs. In block z, the first output
-    turns by R_x(angles[0, z]) and the second by R_y(angles[1, z]). That takes log2(n) inputs and n layers: each
-    rotates the outputs, then a CZ from one input reverses the later rotations' sense. In Gray-code order, the
-    layers' angles are the Walsh transform of the blocks'.
+    `angles` has shape `(outputs, n)`, with n a power of two and one or two outputs. In block z, the first
+    output turns by R_x(angles[0, z]) and the second by R_y(angles[1, z]). That takes log2(n) inputs and n
+    layers: each rotates the outputs, then a CZ from one input reverses the later rotations' sense. In
+    Gray-code order, the layers' angles are the Walsh transform of the blocks'.
     """
     n_outputs, n = angles.shape
     n_inputs = n.bit_length() - 1

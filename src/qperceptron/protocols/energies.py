@@ -62,7 +62,7 @@ def dispersive_energy(states: Any, couplings: Any, drive: float, *, turns: int =
 
 
 class Outcomes(NamedTuple):
-    """For each state, time and bit string of the outputs: its probability, and the inputs' state afterwards."""
+    """For each state, time and outcome: its probability, and the inputs' state afterwards."""
 
     probabilities: np.ndarray
     states: np.ndarray
@@ -72,8 +72,8 @@ class Outcomes(NamedTuple):
 def measure_outputs(model: Perceptron, states: Any) -> Outcomes:
     """Run `model` and measure only its outputs.
 
-    Probabilities have shape `(B, T, 2**M)`. The inputs are left in vectors `(B, T, 2**M, 2**N)`, or in density
-    matrices if they began so. They are normalised, or zero for an outcome that cannot occur.
+    Probabilities have shape `(B, T, 2**M)`. The inputs are left in vectors `(B, T, 2**M, 2**N)`, or in
+    density matrices if they began so. They are normalised, or zero for an outcome that cannot occur.
     """
     final: Any = model.evolve(states)
     outcomes = 2**model.n_outputs

@@ -32,9 +32,9 @@ class Sensitivity(NamedTuple):
 class Sensor(eqx.Module):
     """Layers of a twist and a turn, then the signal exp(-i signal S_y), then the same layers backwards.
 
-    Inputs and output start in |+>. A twist is a pulse of the full Hamiltonian, for a time 1, with equal couplings;
-    for a large `drive` it is exp(-i mu S_z**2), with mu = 2 coupling**2 / drive. A turn is exp(-i turn S_x).
-    A Y gate on the output reverses time exactly.
+    Inputs and output start in |+>. A twist is a pulse of the full Hamiltonian, for a time 1, with equal
+    couplings; for a large `drive` it is exp(-i mu S_z**2), with mu = 2 coupling**2 / drive. A turn is exp(-i
+    turn S_x). A Y gate on the output reverses time exactly.
     """
 
     couplings: Array
@@ -55,7 +55,7 @@ class Sensor(eqx.Module):
         return cls(np.sqrt(twists * drive / 2), turns, float(drive), n_inputs)
 
     def perceptron(self, signal: Any, readout_coupling: Any = None) -> Perceptron:
-        """The protocol, to run on inputs in |0>. A last pulse, if given its coupling, copies S_y to the output's Y."""
+        """The protocol, for inputs in |0>. With `readout_coupling`, a last pulse copies S_y to the output."""
         depth = len(self.turns)
         angles = jnp.zeros((2 * depth + 2, 2, 2, 3))  # the inputs' shared angles, and the output's
         angles = angles.at[0, 0].set(jnp.stack([_about_y(np.pi / 2)] * 2))
@@ -87,7 +87,7 @@ class Sensor(eqx.Module):
         if not 0 <= output_error < 0.5:
             raise ValueError(f"`output_error` must be at least 0 and below 0.5, got {output_error}.")
         n = self.n_inputs
-        # The last pulse is tuned: too weak and the output hardly turns, too strong and its turns average away.
+        # Too weak a last pulse hardly turns the output, and the turns of too strong a one average away.
         couplings = np.arange(1, _READOUT_COUPLINGS + 1) / (_READOUT_COUPLINGS * np.sqrt(n))
         (y, pair, output), (slope, _, output_slope) = _readings(_traceable(self), couplings)
         variance = (n + n * (n - 1) * pair[0] - (n * y[0]) ** 2) / 4 + detection_noise**2
@@ -136,7 +136,7 @@ def _readings(sensor: Sensor, readout_coupling: jax.Array) -> Any:
 @jax.jit
 @jax.value_and_grad
 def _loss(point: jax.Array, template: Sensor) -> jax.Array:
-    """Minus the squared amplification, over its limit N. The response is 0 at 0, so one small signal gives it."""
+    """Minus m**2 / N. The response is 0 at 0, so one small signal gives its slope m."""
     scales, turns = point.reshape(2, -1)
     signal = 1e-3 / template.n_inputs
     sensor = replace(template, couplings=scales * template.couplings, turns=turns)

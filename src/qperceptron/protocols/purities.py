@@ -109,9 +109,9 @@ def _two_copies(reduced: np.ndarray) -> np.ndarray:
 class InvariantClassifier(ClassifierMixin, BaseEstimator):
     """Classifies entanglement from sorted one-qubit purities, which no local unitary or reordering changes.
 
-    A readout alone would call mixtures entangled, since their qubits are impure too. So a state gets an entangled
-    class only if one of its qubits is less pure than the whole, which no separable state allows. Any other state
-    gets the label `separable`, which means "not shown to be entangled".
+    A readout alone would call mixtures entangled, since their qubits are impure too. So a state gets an
+    entangled class only if one of its qubits is less pure than the whole, which no separable state allows.
+    Any other state gets the label `separable`, which means "not shown to be entangled".
 
     Args:
         separable: The label of separable states in the training data.

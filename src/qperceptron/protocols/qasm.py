@@ -50,7 +50,7 @@ class Circuit:
 
 
 def read_circuit(qasm: str) -> Circuit:
-    """Qubits are numbered in the order of their declarations. Barriers and final measurements are left out."""
+    """Qubits are numbered as they are declared. Barriers and final measurements are left out."""
     if not isinstance(qasm, str):
         raise ValueError(f"A circuit must be OpenQASM text, got {type(qasm).__name__}.")
     qasm = qasm.removeprefix("\ufeff")

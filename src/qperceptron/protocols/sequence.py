@@ -53,7 +53,7 @@ class PulseSequence:
     def pulse(
         self, couplings: dict[int, float], detuning: float = 0.0, drive: float = 0.0, tau: float = 1.0
     ) -> None:
-        """Evolve with the given inputs coupled. The perceptron's one time is 1, so `tau` scales the fields."""
+        """Evolve with the given inputs coupled. The perceptron's time is 1, so `tau` scales the fields."""
         fields = [couplings.get(qubit, 0.0) for qubit in range(self.n_inputs)]
         self._fields.append(tau * np.array([*fields, detuning, drive]))
         self._gates.append(self._identities())

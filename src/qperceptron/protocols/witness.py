@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy.sparse.linalg import eigsh
 
@@ -123,7 +124,7 @@ class Witness:
             raise ValueError(
                 f"`weights` must have shape {len(model.taus), model.n_outputs}, got {weights.shape}."
             )
-        model = replace(model, **{name: np.array(getattr(model, name), float) for name in model.arrays()})
+        model = jax.tree.map(lambda array: np.array(array, float), model)
         matrix = _score_operator(model, weights)
         offset = -separable_bound(matrix)
         vars(self).update(
@@ -134,7 +135,7 @@ class Witness:
     def score(self, states: Any) -> np.ndarray:
         """A negative score proves entanglement. Any other proves nothing."""
         measured = np.asarray(self.model.expect(states, observables=["I", *self._outputs()]))
-        # The offset scales with the measured norm, so a state that is slightly off 1 cannot pass for entangled.
+        # The offset scales with the measured norm, so a norm slightly off 1 cannot pass for entanglement.
         return np.tensordot(measured[..., 1:], self.weights, 2) + self.offset * measured[:, 0, 0]
 
     def detects(self, states: Any) -> np.ndarray:
