@@ -26,7 +26,8 @@ def test_signal_processing_of_the_sigmoid(pulses, error):
         (np.tanh, (-2, 7), (-1, 1), 1e-4),
         (lambda h: max(h, 0), (-3, 3), (0, 3), 5e-3),
         (lambda h: np.cos(3 * h) ** 2, (0, 4), (0, 1), 1e-3),
-        (expit, (-20, 20), (0, 1), 1e-4),
+        (expit, (-10, 10), (0, 1), 1e-5),
+        (expit, (-20, 20), (0, 1), 1e-5),
         (lambda h: 1, (0, 1), (0, 1), 1e-6),
     ],
 )
@@ -49,10 +50,11 @@ def test_trotter_steps_converge_on_a_periodic_function():
     def function(h):
         return np.cos(0.7 + 0.3 * np.cos(h - 1) - 0.2 * np.sin(2 * h)) ** 2
 
+    fields = FIELDS + 1 + np.pi
     coarse, fine = (
         abs(
-            protocols.fourier_activation(function, 2, (1, 1 + 2 * np.pi), trotter_steps=steps)(FIELDS)
-            - function(FIELDS)
+            protocols.fourier_activation(function, 2, (1, 1 + 2 * np.pi), trotter_steps=steps)(fields)
+            - function(fields)
         ).max()
         for steps in (2, 32)
     )
@@ -80,6 +82,11 @@ def test_a_classical_layer_converts(spins):
     [
         (lambda: protocols.fit_activation(lambda h: 1 / h), "unbounded or undefined at 0"),
         (lambda: protocols.fourier_activation(np.tan), "unbounded"),
+        (lambda: protocols.fit_activation(expit, pulses=3)([10]), "fitted only on"),
+        (
+            lambda: protocols.from_classical([[6, -5]], [0], protocols.fourier_activation(expit)),
+            "from -5 to 6",
+        ),
         (lambda: protocols.fit_activation(np.exp), "Set `values`"),
         (lambda: protocols.fit_activation(expit, (1, 1)), "lower and a higher"),
         (lambda: protocols.from_classical(np.ones((2, 3)), [0]), "sizes differ"),

@@ -52,10 +52,27 @@ def test_fitting_generalises(kind):
     assert np.sqrt(np.mean((fitted.predict(between) - 10 * bump(between)) ** 2)) < 0.5
 
 
+@pytest.mark.parametrize("kind", [Approximator, Reservoir])
+@pytest.mark.parametrize(
+    ("dimensions", "function"),
+    [
+        (1, lambda X: 300 + np.sin(X[:, 0] / 15)),
+        (1, lambda X: np.sin(0.377 * X[:, 0])),
+        (4, lambda X: X[:, 0] + X[:, 1]),
+    ],
+)
+def test_the_defaults_follow_the_datas_units(kind, dimensions, function):
+    X, new = np.random.default_rng(0).uniform(0, 100, (2, 200, dimensions))
+    assert np.std(kind.fit(X, function(X), seed=0).predict(new) - function(new)) < 0.15 * np.std(
+        function(new)
+    )
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: Spectrum.on_grid(lambda X: 1 / X[:, 0], [(-1, 1)]), "unbounded"),
+        (lambda: Spectrum.on_grid(lambda X: np.tan(X[:, 0]), [(-1, 2)]), r"unbounded.*1\.57"),
         (lambda: Approximator.construct(Spectrum.gaussian([0]), 4, scale=0.5), "at least l1"),
         (lambda: Approximator.construct(Spectrum.gaussian([0]), 4).predict([[1, 2]]), "takes 1 dimensions"),
         (lambda: Reservoir.fit(POINTS, [1, 2]), "sizes differ"),

@@ -64,6 +64,21 @@ def test_modifiers_definitions_registers_and_final_measurements():
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "OPENQASM 3; // $7\nfloat t = 0.5; rx(t) $0; delay[10ns] $1; cx $0, $1;",
+        "OPENQASM 2.0; qreg input[2]; opaque o a; gate g(angle) ctrl, t { rx(+angle) ctrl; cx ctrl, t; } "
+        "g(1/2) input[0], input[1];",
+    ],
+)
+def test_what_other_tools_write(text):
+    circuit = QuantumCircuit(2)
+    circuit.rx(0.5, 0)
+    circuit.cx(0, 1)
+    assert error_against_qiskit(text, circuit) < 1e-12
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (HEADER + "warp q[0];", "Line 2.*unsupported gate `warp`"),
@@ -80,7 +95,8 @@ def test_modifiers_definitions_registers_and_final_measurements():
         (HEADER + "rx(theta) q[0];", "`theta` has no value"),
         (HEADER + "pow(1000000000) @ x q[0];", "more than 100000 gates"),
         (HEADER + "\nx q[0] x;", "not valid OpenQASM.*3"),
-        ("", "no qubits"),
+        (HEADER + "rx(4/2/4) q[0];", "write 2.0/4"),
+        ("// nothing", "no qubits"),
     ],
 )
 def test_what_cannot_be_compiled_is_named(text, message):

@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 
 import dense
 from qperceptron import DensityMatrices, datasets, protocols
+from qperceptron.protocols.purities import _as_mixtures
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 5])
@@ -79,6 +80,12 @@ def test_purities_of_mixtures(qubits):
         assert_allclose(protocols.purity(states, qubits), (abs(reduced) ** 2).sum(), atol=1e-12)
 
 
+def test_rounding_adds_no_parts_to_a_mixture():
+    state = dense.random_states(np.random.default_rng(0), 1, 8)
+    rounded = DensityMatrices((state.T @ state.conj())[None].astype(np.complex64))
+    assert _as_mixtures(rounded).weights.shape == (1, 1)
+
+
 def test_no_mixture_of_product_states_is_called_entangled():
     rng = np.random.default_rng(0)
     classifier = protocols.InvariantClassifier().fit(*datasets.entanglement_families(4, 8, seed=rng))
@@ -97,6 +104,10 @@ def test_no_mixture_of_product_states_is_called_entangled():
         (lambda: protocols.overlap([1, 1], [1, 0]), "not normalised"),
         (lambda: protocols.overlap(np.eye(1, 2**20), np.eye(1, 2**20)), "of memory"),
         (lambda: protocols.energy(np.eye(4), {"Z0 Z2": 1}), "qubits are 0 to 1"),
+        (lambda: protocols.dispersive_energy(np.eye(16)[:1], [1] * 4, 10), "linear in the energy only"),
+        (lambda: protocols.PulseSequence(2).pulse({2: 1.0}), "from 0 to 1"),
+        (lambda: protocols.PulseSequence(2).cz(0, 0), "different numbers"),
+        (lambda: protocols.PulseSequence(2).gate(0, np.ones((2, 2))), "unitary"),
         (lambda: protocols.purity(np.eye(4), [2]), "from 0 to 1"),
         (lambda: protocols.purity(protocols.Mixtures([[0.5, 0.6]], np.eye(2)[None])), "sum to 1"),
     ],

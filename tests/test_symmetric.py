@@ -99,6 +99,11 @@ def test_the_full_hamiltonian_and_the_noise_match_dense_matrices():
     assert noisy.through_output == pytest.approx(clean.through_output / 0.8)
 
 
+def test_the_readout_coupling_takes_the_better_sign():
+    (sensor,) = optimise_sensors(10, drive=5, starts=2)
+    assert sensor.sensitivity().through_output < 0.2
+
+
 def test_the_best_one_axis_twist_under_the_full_hamiltonian():
     (sensor,) = optimise_sensors(10, drive=50, turn=False, starts=1)
     assert abs(sensor.sensitivity().amplification) == pytest.approx(1.851, abs=1e-3)

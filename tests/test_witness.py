@@ -34,10 +34,20 @@ def test_any_perceptron_certifies_to_a_tight_witness(seed):
     assert 0 <= values[0] < 0.02
     assert not witness.detects(worst).any()
     assert not witness.detects(worst.to_dense() * (1 + 4e-5)).any()
+    assert not witness.detects(worst.to_dense().astype(np.complex64)).any()
+    assert not witness.detects(worst.to_dense().round(5)).any()
     states = dense.random_states(rng, 4, 3)
     assert_allclose(
         witness.score(states), dense.means(states[:, None], [witness.operator]).ravel(), atol=1e-12
     )
+
+
+@pytest.mark.parametrize(("family", "least"), [("Heisenberg", 1.0), ("Ising", 0.1)])
+def test_a_witness_from_few_states_detects_them(family, least):
+    states, labels = datasets.ground_states(family, 30, seed=0)
+    detected = protocols.train_witness(states, labels, seed=0).detects(states)
+    assert detected[labels == "entangled"].mean() >= least
+    assert not detected[labels == "separable"].any()
 
 
 @pytest.mark.parametrize("family", ["Heisenberg", "XY", "Ising", "XXZ", "XYZ"])

@@ -1,10 +1,14 @@
 """Paper 1's random perceptrons."""
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import numpy as np
 
 from qperceptron.limits import check_fits
 from qperceptron.model import Perceptron
-from qperceptron.model.arrays import check_count, check_positive
+from qperceptron.model.arrays import check_count, check_positive, map_in_batches
 
 
 def random_ensemble(
@@ -34,3 +38,16 @@ def random_ensemble(
         np.full((count, 1), float(tau)),
     ]
     return Perceptron(*arrays, n_inputs=int(n_inputs), n_outputs=1, n_layers=int(n_layers)).freeze("taus")  # type: ignore[misc]
+
+
+def map_members(function: Callable[[Perceptron], Any], ensemble: Perceptron, limit: int) -> np.ndarray:
+    """Join `function(members)` over batches of at most `limit` members."""
+    check_ensemble(ensemble)
+    return map_in_batches(
+        lambda rows: function(jax.tree.map(lambda array: array[rows], ensemble)), len(ensemble.taus), limit
+    )
+
+
+def check_ensemble(ensemble: Perceptron) -> None:
+    if ensemble.taus.ndim != 2:
+        raise ValueError("This takes stacked perceptrons, as from `random_ensemble`, not a single one.")

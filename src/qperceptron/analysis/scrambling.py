@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qperceptron.analysis.ensembles import map_members
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.model import Perceptron
-from qperceptron.model.arrays import in_double, map_in_batches
+from qperceptron.model.arrays import in_double
 from qperceptron.model.observables import parse
 
 _BATCH_ENTRIES = 1 << 20
@@ -46,11 +47,10 @@ def otoc(model: Perceptron, fixed: str, evolved: str) -> jax.Array:
 def mean_otoc(ensemble: Perceptron, fixed: str, evolved: str) -> tuple[np.ndarray, np.ndarray]:
     """The mean of `otoc` over a `random_ensemble`, and its standard error, each of shape `(L,)`."""
 
-    def measure(rows: np.ndarray) -> jax.Array:
-        members = jax.tree.map(lambda array: array[rows], ensemble)
+    def measure(members: Perceptron) -> jax.Array:
         return jax.vmap(otoc, (0, None, None))(members, fixed, evolved)[:, 0]
 
-    values = map_in_batches(measure, len(ensemble.taus), _BATCH_ENTRIES >> 2 * (ensemble.n_inputs + 1))
+    values = map_members(measure, ensemble, _BATCH_ENTRIES >> 2 * (ensemble.n_inputs + 1))
     return values.mean(0), values.std(0) / np.sqrt(max(1, len(values) - 1))
 
 

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qperceptron.analysis.ensembles import random_ensemble
+from qperceptron.analysis.ensembles import check_ensemble, map_members, random_ensemble
 from qperceptron.model import PauliSum, Perceptron, ProductStates
-from qperceptron.model.arrays import check_count, check_positive, in_double, map_in_batches
+from qperceptron.model.arrays import check_count, check_positive, in_double
 from qperceptron.model.observables import Observable, as_pauli_sum, parse
 
 _BATCH_AMPLITUDES = 1 << 18
@@ -29,6 +29,7 @@ def tangent_kernel(function: Callable[..., Any], model: Any, *data: Any) -> jax.
         >>> tangent_kernel(lambda model, states: model.expect(states), Perceptron.random(2), np.eye(4)).shape
         (4, 4)
     """
+    data = tuple(np.asarray(each) if isinstance(each, list) else each for each in data)
     parameters, rest = eqx.partition(model, eqx.is_inexact_array)
 
     def jacobian(*rows: Any) -> Any:
@@ -85,13 +86,9 @@ def _squared_norm(gradient: Perceptron) -> jax.Array:
 
 @in_double
 def _survey(ensemble: Perceptron, observable: Observable) -> np.ndarray:
-    def measure(rows: np.ndarray) -> jax.Array:
-        return _kernels_and_slopes(
-            jax.tree.map(lambda array: array[rows], ensemble), as_pauli_sum(observable)
-        )
-
-    return map_in_batches(
-        measure, len(ensemble.taus), _BATCH_AMPLITUDES // (2**ensemble.n_inputs + 8 * ensemble.n_layers)
+    limit = _BATCH_AMPLITUDES // (2**ensemble.n_inputs + 8 * ensemble.n_layers)
+    return map_members(
+        lambda members: _kernels_and_slopes(members, as_pauli_sum(observable)), ensemble, limit
     )
 
 
@@ -129,6 +126,7 @@ def descend(
     """
     check_positive(rate, "rate")
     check_count(steps, "steps")
+    check_ensemble(ensemble)
     return _descend(ensemble, as_pauli_sum(observable), target, rate, steps)
 
 

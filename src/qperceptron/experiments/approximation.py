@@ -28,7 +28,7 @@ def run() -> Results:
         errors, samples = np.sqrt(np.mean(squares, 1)), _samples(d, 512, rng)
         fitted: dict[str, list[Approximator | Reservoir]] = {
             "Trained": [Approximator.fit(*samples, n, epochs=40, seed=rng) for n in _FITTED_BLOCKS],
-            "Reservoir": [Reservoir.fit(*samples, n, bandwidth=0.4, seed=rng) for n in _FITTED_BLOCKS],
+            "Reservoir": [Reservoir.fit(*samples, n, seed=rng) for n in _FITTED_BLOCKS],
         }
         fitted_errors = {
             name: [_squared_error(model, d, 512, rng) ** 0.5 for model in models]

@@ -19,7 +19,7 @@ def run() -> Results:
     left = protocols.measure_outputs(probe, random_states(rng, 8, 3)).states[:, 0, 1]
     repeated = protocols.measure_outputs(probe, left).probabilities[:, 0, 1]
 
-    turns, exact = np.array([1, 10, 30, 100, 200, 300]), sum(_COUPLINGS) ** 2 / (2 * _DRIVE)
+    turns, exact = np.array([1, 10, 25, 50, 75, 100]), sum(_COUPLINGS) ** 2 / (2 * _DRIVE)
     read = [protocols.dispersive_energy(np.eye(4)[:1], _COUPLINGS, _DRIVE, turns=count)[0] for count in turns]
     figure, (axes,) = panels("The one-pulse readout, at J = (1, 0.5) and Ω = 50")
     axes.plot(turns * np.pi / _DRIVE, read, "o-", label="-<Y> / 2τ")

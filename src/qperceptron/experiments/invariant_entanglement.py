@@ -54,7 +54,7 @@ def run() -> Results:
         "the sorted purities.",
         claims=claims,
         notes=[
-            "The label `separable` means that no qubit was found less pure than the whole, which does not "
+            "The label 'separable' means that no qubit was found less pure than the whole, which does not "
             "prove a mixed state separable."
         ],
         measurements={"one_copy_accuracy": one_copy},

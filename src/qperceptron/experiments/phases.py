@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from qperceptron import datasets
 from qperceptron.experiments.results import Claim, Results, panels
 from qperceptron.learn import QPClassifier, baseline_accuracies
-from qperceptron.model import Perceptron
+from qperceptron.model import Perceptron, ProductStates
 
 Pair = tuple[str, str]
 
@@ -20,11 +20,15 @@ _ERRORS = (0.25, 0.3, 0.35, 0.4, 0.45)
 _TARGETS = {pair: {0.3: 0.995, 0.45: 0.97} for pair in _ORDERED} | {_DISORDER: {0.3: 0.97, 0.45: 0.9}}
 _SWEPT = {"figure4": ("Z2", "Z4"), "figure5": _DISORDER}
 _POINTS_SHOWN = 200
+# With 72 training states, one perceptron's accuracy varies by a point with its start. Averaging five did best
+# among the remedies tried on 24 other seeds, numbered from 100.
+_MEMBERS = 5
 
 
 @dataclass(frozen=True)
 class Trial:
     accuracy: float
+    single: float  # the members' mean accuracy, each on its own
     baseline: float
     outputs: np.ndarray
     labels: np.ndarray
@@ -34,12 +38,24 @@ def trial(pair: Pair, error: float, seed: int) -> Trial:
     """Train on 72 states, and test on 2,000 others."""
     rng = np.random.default_rng(seed)
     training, test = (datasets.phases(pair, count, error=error, seed=rng) for count in (36, 1000))
-    # Couplings of width 1 and this rate did best on 16 other seeds, numbered from 100.
-    start = Perceptron.random(8, n_layers=2, taus=TAUS, seed=rng).freeze("taus")
-    classifier = QPClassifier("states", model=start, readout="tanh", learning_rate=0.1, random_state=rng)
-    classifier.fit(*training)
+    members = [_trained_perceptron(*training, rng) for _ in range(_MEMBERS)]
+    scores = np.array([member.decision_function(test[0]) / 2 for member in members])
+    truth = test[1] == members[0].classes_[1]
     *_, baseline = baseline_accuracies(*training, *test, "states").values()
-    return Trial(classifier.score(*test), baseline, classifier.activations(test[0])[:, 0], test[1])
+    return Trial(
+        accuracy=float(np.mean((scores.mean(0) > 0) == truth)),
+        single=float(np.mean((scores > 0) == truth)),
+        baseline=baseline,
+        outputs=np.tanh(scores.mean(0)),
+        labels=test[1],
+    )
+
+
+def _trained_perceptron(states: ProductStates, labels: np.ndarray, rng: np.random.Generator) -> QPClassifier:
+    start = Perceptron.random(8, n_layers=2, taus=TAUS, seed=rng).freeze("taus")
+    return QPClassifier(
+        "states", model=start, readout="tanh", learning_rate=0.1, epochs=40, random_state=rng
+    ).fit(states, labels)
 
 
 def run() -> Results:
@@ -64,6 +80,7 @@ def run() -> Results:
             "classes": pair,
             "error": error,
             "accuracy_by_seed": [each.accuracy for each in group],
+            "single_perceptron_by_seed": [each.single for each in group],
             "baseline_by_seed": [each.baseline for each in group],
         }
         for (pair, error), group in trials.items()
@@ -71,9 +88,16 @@ def run() -> Results:
     return Results(
         title="Phases (paper 2, section V)",
         method="8 inputs, 1 output, 2 layers, 10 times from 0.1 to 1, tanh readout, square loss, Adam. "
-        "The Hamiltonian is trained too. 72 training and 2,000 test states; means of 3 seeds.",
+        f"The Hamiltonian is trained too, and the scores of {_MEMBERS} such perceptrons are averaged. "
+        "72 training and 2,000 test states; means of 3 seeds.",
         claims=claims,
         notes=[
+            "One perceptron alone scores, at 45% error: "
+            + ", ".join(
+                f"{_title(pair)} {np.mean([each.single for each in trials[pair, 0.45]]):.1%}"
+                for pair in _TARGETS
+            )
+            + ".",
             "The baseline is logistic regression on each qubit's Bloch vector and every <ZZ>. "
             "These are product states, so the task shows no quantum advantage.",
         ],
@@ -106,7 +130,8 @@ def _accuracy_figure(name: str, pair: Pair, trials: dict[tuple[Pair, float], lis
     figure, (axes,) = panels(f"Figure {name[-1]}: {_title(pair)}")
     errors = 100 * np.array(_ERRORS)
     for field, label, style in (
-        ("accuracy", "Quantum perceptron", "o-"),
+        ("accuracy", f"Mean of {_MEMBERS} perceptrons", "o-"),
+        ("single", "One perceptron", "^:"),
         ("baseline", "Logistic regression", "s--"),
     ):
         values = 100 * np.array([[getattr(each, field) for each in trials[pair, error]] for error in _ERRORS])

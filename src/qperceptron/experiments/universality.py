@@ -51,6 +51,8 @@ def run() -> Results:
     for name, errors in decoupling.items():
         right.loglog(_FLIPS, errors, "o-", label=name)
     right.set(title="Decoupling an input, at J = Ω = τ = 1", xlabel="π pulses", ylabel="Operator error")
+    right.set_xticks(_FLIPS, labels=map(str, _FLIPS))
+    right.set_xticks([], minor=True)
     right.legend()
     return Results(
         title="Universality (paper 1, section III)",

@@ -47,8 +47,8 @@ def run(seed: int = 0) -> Results:
     return Results(
         title="Entanglement witness (paper 1, section V.3)",
         method="4 inputs, 4 layers, drive 50, softsign readout. Trained on 200 ground states and 200 "
-        "mean-field states of open Heisenberg chains, then for three rounds also on the product states "
-        "that score lowest. Each family has 200 test states of each kind.",
+        "mean-field states of open Heisenberg chains, then refined against the product states that score "
+        "lowest. Each family has 200 test states of each kind.",
         claims=[
             Claim.at_least(
                 "Antiferromagnetic Heisenberg ground states detected",

@@ -28,9 +28,8 @@ from qperceptron.protocols.witness import (
     Witness,
     entanglement_gap,
     separable_bound,
-    train_entanglement_classifier,
-    train_witness,
 )
+from qperceptron.protocols.witness_training import train_entanglement_classifier, train_witness
 
 __all__ = [
     "Activation",

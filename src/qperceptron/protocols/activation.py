@@ -33,6 +33,7 @@ class Activation:
     offsets: np.ndarray
     drives: np.ndarray
     values: Interval = (0.0, 1.0)
+    interval: Interval = (-np.inf, np.inf)  # the fields on which it was fitted
 
     @property
     def pulses(self) -> int:
@@ -41,6 +42,7 @@ class Activation:
     @in_double
     def __call__(self, field: Any, field_errors: Any = 0.0) -> np.ndarray:
         """The function at each field. `field_errors` broadcasts to `(*field.shape, pulses)`."""
+        self.check_covers(np.min(field), np.max(field))
         fields = np.asarray(field, float)[..., None] + np.broadcast_to(
             field_errors, (*np.shape(field), self.pulses)
         )
@@ -48,6 +50,14 @@ class Activation:
         model = _layers([self], np.ones((1, 1)), np.zeros(1))
         z = map_in_batches(lambda rows: _z_at(model, fields[rows]), len(fields), _BATCH_PULSES // self.pulses)
         return self.decode(z).reshape(np.shape(field))
+
+    def check_covers(self, lowest: float, highest: float) -> None:
+        low, high = self.interval
+        if max(low - lowest, highest - high) > 1e-9 * (high - low):
+            raise ValueError(
+                f"Fields run from {lowest:.6g} to {highest:.6g}, but the activation was fitted only on "
+                f"({low:.6g}, {high:.6g})."
+            )
 
     def decode(self, z: Any) -> np.ndarray:
         """An output's <Z> as the function's value."""
@@ -108,19 +118,19 @@ def fit_activation(
         polynomial = fit(pulses)[0]
     times = np.full(len(polynomial) - 1, _SWING / (interval[1] - interval[0]))
     return Activation(
-        rotation_angles(polynomial), times, np.pi / 4 - times * np.mean(interval), 0 * times, values
+        rotation_angles(polynomial), times, np.pi / 4 - times * np.mean(interval), 0 * times, values, interval
     )
 
 
 def _shortest(fit: Callable[[int], tuple[np.ndarray, float]], tolerance: float) -> np.ndarray:
-    failed, enough = 0, MAX_PULSES // 8
+    failed, enough = 0, 12
     while (best := fit(enough))[1] > tolerance:
         if enough == MAX_PULSES:
             raise ValueError(
                 f"Even {MAX_PULSES} pulses leave an error of {best[1]:.2g}: the function has a kink or a "
-                "jump, or the interval is wide. Raise `tolerance`, or set `pulses`."
+                "jump, or the interval is wide. Raise `tolerance`."
             )
-        failed, enough = enough, 2 * enough
+        failed, enough = enough, min(MAX_PULSES, 3 * enough // 2)
     while enough - failed > 1:
         middle = (failed + enough) // 2
         if (trial := fit(middle))[1] <= tolerance:
@@ -163,7 +173,9 @@ def fourier_activation(
         rotations += [abs(coefficient) / (2 * trotter_steps)] * (2 * trotter_steps) + [0]
         times += list(pattern * rate)
         offsets += list(pattern * -(rate * np.mean(interval) + np.angle(coefficient) / 2))
-    return Activation(np.array(rotations), np.array(times), np.array(offsets), np.zeros(len(times)), values)
+    return Activation(
+        np.array(rotations), np.array(times), np.array(offsets), np.zeros(len(times)), values, interval
+    )
 
 
 def _probabilities(function: Function, interval: Interval, values: Interval, x: np.ndarray) -> np.ndarray:
@@ -220,6 +232,8 @@ def from_classical(
         else fit_activation(one, (bias - reach, bias + reach), tolerance=tolerance)
         for one, bias, reach in zip(each, biases, reaches, strict=True)
     ]
+    for one, bias, reach in zip(fitted, biases, reaches, strict=True):
+        one.check_covers(bias - reach, bias + reach)
     return _layers(fitted, weights, biases)
 
 

@@ -1,13 +1,14 @@
 """Approximating real functions with paper 2's circuit (section VII and appendix D)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from sklearn.linear_model import RidgeCV
 
 from qperceptron.learn import train
 from qperceptron.limits import check_fits
@@ -59,12 +60,7 @@ class Spectrum:
         grid = np.stack(
             np.meshgrid(*[np.linspace(low, high, points + 1) for low, high in box], indexing="ij"), -1
         )
-        with np.errstate(all="ignore"):
-            values = np.asarray(function(grid.reshape(-1, len(box))), float).reshape(grid.shape[:-1])
-        if not np.isfinite(values).all():
-            raise ValueError(
-                f"The function is unbounded or undefined at {grid[~np.isfinite(values)][0].tolist()}."
-            )
+        values = _bounded_values(function, grid.reshape(-1, len(box)), box, points).reshape(grid.shape[:-1])
         series = np.fft.fftn(np.pad(values, (0, points - 1), "reflect"), norm="forward")
         l1 = float(abs(series).sum())
         if not l1:
@@ -82,6 +78,23 @@ class Spectrum:
         return self.l1 / n_blocks**0.5
 
 
+def _bounded_values(
+    function: Callable[[np.ndarray], Any], grid: np.ndarray, box: np.ndarray, points: int
+) -> np.ndarray:
+    """The function on the grid. A pole between its points shows when zooming in on the largest value."""
+    steps = (np.indices([5] * len(box)).reshape(len(box), -1).T - 2) * (box[:, 1] - box[:, 0]) / (2 * points)
+    with np.errstate(all="ignore"):
+        near, found = grid, np.asarray(function(grid), float).reshape(len(grid))
+        values = found
+        for zoom in range(12):
+            peak = near[abs(found).argmax()]  # NaN counts as the largest
+            if not abs(found).max() <= 10 * abs(values).max() < np.inf:
+                raise ValueError(f"The function is unbounded or undefined near {peak.round(4).tolist()}.")
+            near = (peak + steps / 2**zoom).clip(box[:, 0], box[:, 1])
+            found = np.ravel(function(near))
+    return values
+
+
 class Approximator(eqx.Module):
     """f(x) = (scale / n) sum_i cos(mixing_i) cos(phases_i + frequencies_i . x), read from two outputs."""
 
@@ -89,6 +102,7 @@ class Approximator(eqx.Module):
     phases: Array
     mixing: Array
     scale: Any
+    offset: Any = 0.0  # added afterwards, so that the circuit need not spend its range on a constant
 
     @classmethod
     def construct(
@@ -123,10 +137,16 @@ class Approximator(eqx.Module):
         _check_blocks(n_blocks)
         rng = np.random.default_rng(seed)
         # Standard units make one learning rate fit all data.
-        centre, spread, size = X.mean(0), np.where(X.std(0) > 0, X.std(0), 1), abs(y).max() or 1.0
-        frequencies = rng.normal(0, 1.5 / X.shape[1] ** 0.5, (n_blocks, X.shape[1]))
-        start = cls(frequencies, rng.uniform(0, 2 * np.pi, n_blocks), np.full(n_blocks, 1.4), np.array(2.0))
-        data = (X - centre) / spread, y / size
+        centre, spread, size = X.mean(0), _spread(X), np.ptp(y) / 2 or 1.0
+        directions = rng.normal(size=(n_blocks, X.shape[1]))
+        lengths = np.linspace(0.5, _finest_frequency(X), n_blocks) / np.linalg.norm(directions, axis=1)
+        start = cls(
+            directions * lengths[:, None],
+            rng.uniform(0, 2 * np.pi, n_blocks),
+            np.full(n_blocks, 1.5),
+            np.array(2.0),
+        )
+        data = (X - centre) / spread, (y - y.mean()) / size
         steps = epochs * -(-len(y) // 128)
 
         def rate(step: int) -> float:
@@ -136,7 +156,9 @@ class Approximator(eqx.Module):
             start, _square_loss, data, learning_rate=rate, epochs=epochs, batch_size=128, seed=rng
         ).model
         frequencies = np.asarray(found.frequencies) / spread
-        return cls(frequencies, found.phases - frequencies @ centre, found.mixing, size * found.scale)
+        return cls(
+            frequencies, found.phases - frequencies @ centre, found.mixing, size * found.scale, y.mean()
+        )
 
     @in_double
     def predict(self, X: Any) -> np.ndarray:
@@ -147,7 +169,7 @@ class Approximator(eqx.Module):
     def __call__(self, X: Any) -> jax.Array:
         """`predict` without checks, for JAX to trace."""
         angles = self._angles(X)
-        return self.scale * angles.shape[2] / len(self.phases) * output_parity(angles)
+        return self.offset + self.scale * angles.shape[2] / len(self.phases) * output_parity(angles)
 
     @in_double
     def perceptron(self, x: Any) -> Perceptron:
@@ -173,6 +195,7 @@ class Reservoir:
     frequencies: np.ndarray
     phases: np.ndarray
     weights: np.ndarray
+    offset: float = 0.0
 
     @classmethod
     def fit(
@@ -181,25 +204,32 @@ class Reservoir:
         y: Any,
         n_blocks: int = 64,
         *,
-        bandwidth: float = 1.0,
-        ridge: float = 1e-8,
+        bandwidth: float | None = None,
         seed: Seed = None,
     ) -> "Reservoir":
-        """Frequencies are normal, with `bandwidth` cycles for each unit of x. Phases are 0 or pi / 2."""
+        """Frequencies are normal, with `bandwidth` cycles for each unit of x. Phases are 0 or pi / 2.
+
+        Leave-one-out validation chooses the readout's ridge penalty, and the bandwidth unless it is given.
+        """
         X, y = _as_samples(X, y)
         _check_blocks(n_blocks)
-        check_positive(bandwidth, "bandwidth")
-        check_positive(ridge, "ridge")
+        if bandwidth is None:
+            widths = np.geomspace(0.25, _finest_frequency(X), 6)[:, None] / (_spread(X) * np.sqrt(X.shape[1]))
+        else:
+            check_positive(bandwidth, "bandwidth")
+            widths = np.full((1, 1), 2 * np.pi * bandwidth)
         rng = np.random.default_rng(seed)
-        blocks = (
-            2 * np.pi * rng.normal(0, bandwidth, (n_blocks, X.shape[1])),
+        directions, phases = (
+            rng.normal(size=(n_blocks, X.shape[1])),
             np.pi / 2 * rng.integers(2, size=n_blocks),
         )
-        features = cls(*blocks, np.zeros(n_blocks)).features(X)
-        return cls(
-            *blocks,
-            np.linalg.solve(features.T @ features + ridge * len(y) * np.eye(n_blocks), features.T @ y),
-        )
+
+        def fitted(width: np.ndarray) -> tuple[float, Reservoir]:
+            blank = cls(directions * width, phases, np.zeros(n_blocks))
+            readout = RidgeCV(np.logspace(-8, 3, 12)).fit(blank.features(X), y)
+            return readout.best_score_, replace(blank, weights=readout.coef_, offset=readout.intercept_)
+
+        return max(map(fitted, widths), key=lambda each: each[0])[1]
 
     @in_double
     def features(self, X: Any) -> np.ndarray:
@@ -213,7 +243,16 @@ class Reservoir:
         return map_in_batches(measure, len(X), _BATCH_LAYERS // n)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.features(X) @ self.weights
+        return self.features(X) @ self.weights + self.offset
+
+
+def _spread(X: np.ndarray) -> np.ndarray:
+    return np.where(X.std(0) > 0, X.std(0), 1)
+
+
+def _finest_frequency(X: np.ndarray) -> float:
+    """In radians for each standard deviation: more points along an axis resolve finer detail."""
+    return float(np.clip(len(X) ** (1 / X.shape[1]) / 6, 3, 16))
 
 
 def _check_blocks(n_blocks: int) -> None:

@@ -12,6 +12,7 @@ from qperceptron.model.observables import Observable, as_pauli_sum, parse
 from qperceptron.model.states import as_states, count_inputs
 from qperceptron.protocols.sequence import HADAMARD, PulseSequence, X, rotation
 
+_LINEAR_PHASE = 0.3
 _IMPOSSIBLE = 1e-24  # the square of a rounding error
 
 
@@ -45,7 +46,7 @@ def energy(states: Any, hamiltonian: Observable) -> np.ndarray:
 
 
 @in_double
-def dispersive_energy(states: Any, couplings: Any, drive: float, *, turns: int = 10) -> np.ndarray:
+def dispersive_energy(states: Any, couplings: Any, drive: float, *, turns: int = 1) -> np.ndarray:
     """The paper's approximate one-pulse readout of <h**2> / (2 drive), with h = sum_i couplings_i Z_i.
 
     After a time tau = turns pi / drive, the output's <Y> is -2 tau times that energy, while this is small
@@ -55,6 +56,11 @@ def dispersive_energy(states: Any, couplings: Any, drive: float, *, turns: int =
     check_positive(drive, "drive")
     check_count(turns, "turns")
     sequence, tau = PulseSequence(len(couplings)), turns * np.pi / drive
+    if (phase := tau * abs(couplings).sum() ** 2 / drive) > _LINEAR_PHASE:
+        raise ValueError(
+            f"The output would turn by up to {phase:.2g} rad, and is linear in the energy only up to "
+            f"{_LINEAR_PHASE}. Use a stronger drive, fewer turns, or the exact `energy`."
+        )
     sequence.pulse(dict(enumerate(couplings)), drive=drive, tau=tau)
     return np.asarray(sequence.to_perceptron().expect(states, observables=f"Y{sequence.output}"))[:, 0, 0] / (
         -2 * tau

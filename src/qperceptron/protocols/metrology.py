@@ -88,7 +88,7 @@ class Sensor(eqx.Module):
             raise ValueError(f"`output_error` must be at least 0 and below 0.5, got {output_error}.")
         n = self.n_inputs
         # Too weak a last pulse hardly turns the output, and the turns of too strong a one average away.
-        couplings = np.arange(1, _READOUT_COUPLINGS + 1) / (_READOUT_COUPLINGS * np.sqrt(n))
+        couplings = np.linspace(-1, 1, 2 * _READOUT_COUPLINGS) / np.sqrt(n)
         (y, pair, output), (slope, _, output_slope) = _readings(_traceable(self), couplings)
         variance = (n + n * (n - 1) * pair[0] - (n * y[0]) ** 2) / 4 + detection_noise**2
         contrast, slope = 1 - 2 * output_error, slope[0]

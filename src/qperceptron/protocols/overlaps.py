@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from qperceptron.limits import check_fits
@@ -101,8 +102,7 @@ def hadamard_test(states: Any, qasm: str) -> Any:
 
 
 def _as_batch(states: Any) -> tuple[Any, bool]:
-    single = isinstance(states, list | tuple | np.ndarray) or hasattr(states, "ndim")
-    single = single and as_numbers(states, "states").ndim == 1
+    single = not isinstance(states, eqx.Module) and as_numbers(states, "states").ndim == 1
     return as_states(np.asarray(states)[None] if single else states), single
 
 

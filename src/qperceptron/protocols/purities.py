@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from qperceptron.learn.labels import as_labels, find_classes
 from qperceptron.model import DensityMatrices
-from qperceptron.model.arrays import as_finite, as_numbers, in_double, map_in_batches
+from qperceptron.model.arrays import as_finite, as_numbers, check_positive, in_double, map_in_batches
 from qperceptron.model.states import TOLERANCE, as_states, as_vectors, count_inputs
 from qperceptron.protocols.overlaps import gram_matrix, swap_test
 
@@ -28,6 +28,9 @@ class Mixtures:
 
     weights: Any
     states: Any
+
+    def __len__(self) -> int:
+        return len(self.weights)
 
 
 def _as_mixtures(states: Any) -> Mixtures:
@@ -55,8 +58,10 @@ def _as_mixtures(states: Any) -> Mixtures:
 
 def _spectra(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     weights, vectors = np.linalg.eigh(matrices)
-    rank = (weights > _NEGLIGIBLE_WEIGHT).sum(1).max()
-    return weights[:, -rank:].clip(0), vectors.swapaxes(1, 2)[:, -rank:]
+    # Negative eigenvalues show how large the rounding errors are.
+    weights = weights * (weights > np.maximum(_NEGLIGIBLE_WEIGHT, -3 * weights[:, :1]))
+    rank = (weights > 0).sum(1).max()
+    return weights[:, -rank:], vectors.swapaxes(1, 2)[:, -rank:]
 
 
 def purity(states: Any, qubits: Sequence[int] | None = None) -> np.ndarray:
@@ -76,7 +81,7 @@ def purity(states: Any, qubits: Sequence[int] | None = None) -> np.ndarray:
 def _purity(mixtures: Mixtures, qubits: Sequence[int] | None) -> np.ndarray:
     weights, parts = mixtures.weights, mixtures.states
     n = count_inputs(parts[0])
-    qubits = list(range(n) if qubits is None else qubits)
+    qubits = list(range(n)) if qubits is None else np.ravel(qubits).tolist()
     if not qubits or len(set(qubits)) < len(qubits) or not set(qubits) <= set(range(n)):
         raise ValueError(f"`qubits` must be different numbers from 0 to {n - 1}, got {qubits}.")
     if len(qubits) < n or n <= _DENSE_QUBITS:
@@ -137,6 +142,7 @@ class InvariantClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        check_positive(self.margin, "margin")
         mixtures = _as_mixtures(X)
         features = _sorted_purities(mixtures)
         if features.shape[1] != self.n_qubits_:

@@ -3,9 +3,12 @@
 import inspect
 import math
 import operator
+import re
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from functools import cache
+from io import StringIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +22,18 @@ from qperceptron.protocols.sequence import PulseSequence, X
 MAX_GATES = 100_000
 MAX_QUBITS = 1_000
 
-_CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau, "euler": math.e}
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LATER_KEYWORDS = """angle array bit bool box break cal case complex const continue ctrl def default defcal
+    delay duration else end extern false float for im in input int inv let mutable negctrl output pow qubit
+    readonly return stretch switch true uint void while"""
+_CONSTANTS = {
+    "pi": math.pi,
+    "π": math.pi,
+    "tau": math.tau,
+    "τ": math.tau,
+    "euler": math.e,
+    "\N{EULER CONSTANT}": math.e,
+}
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "**": math.pow}
 _FUNCTIONS = {name: getattr(math, name) for name in ("sin", "cos", "tan", "exp", "log", "sqrt")}
 _FUNCTIONS |= {"ln": math.log, "arcsin": math.asin, "arccos": math.acos, "arctan": math.atan}
@@ -56,8 +70,8 @@ def read_circuit(qasm: str) -> Circuit:
     qasm = qasm.removeprefix("\ufeff")
     version_2 = (openqasm3.parse_version(qasm) or (3,))[0] == 2
     reader = _Reader(version_2)
-    # The parser is for version 3, where ^ is not the power.
-    for statement in _parse(qasm.replace("^", "**") if version_2 else qasm):
+    reader.declare_physical(re.findall(r"\$([0-9]+)", re.sub(_COMMENT, "", qasm)))
+    for statement in _parse(_as_version_3(qasm) if version_2 else qasm):
         try:
             reader.read(statement)
         except (ValueError, ArithmeticError) as error:
@@ -67,12 +81,23 @@ def read_circuit(qasm: str) -> Circuit:
     return Circuit(reader.n_qubits, reader.gates)
 
 
+def _as_version_3(qasm: str) -> str:
+    """The parser is for version 3, which has more keywords, another power, and no `opaque` or unary plus."""
+    qasm = re.sub(rf"\b({'|'.join(_LATER_KEYWORDS.split())})\b", r"\1_", qasm).replace("^", "**")
+    return re.sub(r"(?<=[(,])[ \t]*\+|\bopaque [^;\n]*;", "", qasm)
+
+
 def _parse(text: str) -> list[Any]:
+    if not re.sub(_COMMENT, "", text).strip():
+        return []
     try:
-        return openqasm3.parse(text, ignore_version=True).statements if text.strip() else []
-    except (openqasm3.parser.QASM3ParsingError, AttributeError) as error:
+        with redirect_stderr(StringIO()):  # the parser also prints its errors
+            return openqasm3.parse(text, ignore_version=True).statements
+    except RecursionError:
+        raise ValueError("The circuit has an expression that is too long to parse.") from None
+    except openqasm3.parser.QASM3ParsingError as error:
         token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
-        where = f"line {token.line}, at {token.text!r}" if token else str(error) or "it has no statement"
+        where = f"line {token.line}, at {token.text!r}" if token else str(error)
         raise ValueError(f"The circuit is not valid OpenQASM: {where}.") from None
 
 
@@ -91,6 +116,13 @@ class _Reader:
         self._definitions = _standard_definitions()  # each with those that were visible to it
         self._measured: set[int] = set()
 
+    def declare_physical(self, numbers: list[str]) -> None:
+        """$0, $1 and so on need no declaration. The circuit has all of them up to the highest named."""
+        self.n_qubits = max(map(int, numbers), default=-1) + 1
+        if self.n_qubits > MAX_QUBITS:
+            raise ValueError(f"The circuit has {self.n_qubits} qubits, and the limit is {MAX_QUBITS}.")
+        self._registers = {f"${qubit}": [qubit] for qubit in range(self.n_qubits)}
+
     def read(self, statement: Any) -> None:
         match statement:
             case ast.Include(filename=name) if name not in ("qelib1.inc", "stdgates.inc"):
@@ -101,8 +133,14 @@ class _Reader:
                     raise ValueError(f"a register needs a new name, and a circuit 1 to {MAX_QUBITS} qubits")
                 self._registers[statement.qubit.name] = list(range(self.n_qubits, self.n_qubits + size))
                 self.n_qubits += size
-            case ast.ConstantDeclaration():
+            case (
+                ast.ConstantDeclaration()
+                | ast.ClassicalDeclaration(
+                    type=ast.FloatType() | ast.AngleType() | ast.IntType() | ast.UintType()
+                )
+            ) if statement.init_expression:
                 value = self._number(statement.init_expression, self._constants)
+                value = value % math.tau if isinstance(statement.type, ast.AngleType) else value
                 is_integer = isinstance(statement.type, ast.IntType | ast.UintType)
                 self._constants[statement.identifier.name] = int(value) if is_integer else float(value)
             case ast.QuantumGateDefinition():
@@ -118,7 +156,13 @@ class _Reader:
                 | ast.ClassicalDeclaration(init_expression=ast.QuantumMeasurement() as measure)
             ):
                 self._measured.update(self._qubits(measure.qubit, self._registers))
-            case ast.Include() | ast.QuantumBarrier() | ast.ClassicalDeclaration(type=ast.BitType()):
+            case (
+                ast.Include()
+                | ast.QuantumBarrier()
+                | ast.DelayInstruction()
+                | ast.Pragma()
+                | ast.ClassicalDeclaration(type=ast.BitType())
+            ):
                 pass
             case _:
                 raise ValueError(
@@ -224,11 +268,13 @@ class _Reader:
                 value = -self._number(expression.expression, values)
             case ast.BinaryExpression(op=ast.BinaryOperator(name=name)) if name in _OPERATORS:
                 left, right = self._number(expression.lhs, values), self._number(expression.rhs, values)
-                if name == "/" and not self._version_2 and type(left) is type(right) is int and left % right:
-                    raise ValueError(
-                        f"OpenQASM 3 rounds {left}/{right} to an integer; write {left}.0/{right}"
-                    )
                 value = _OPERATORS[name](left, right)
+                if name == "/" and not self._version_2 and type(left) is type(right) is int:
+                    if left % right:
+                        raise ValueError(
+                            f"OpenQASM 3 rounds {left}/{right} to an integer; write {left}.0/{right}"
+                        )
+                    value = int(value)
             case ast.FunctionCall(name=ast.Identifier(name=name), arguments=[argument]) if name in _FUNCTIONS:
                 value = _FUNCTIONS[name](self._number(argument, values))
             case _:

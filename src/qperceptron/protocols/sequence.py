@@ -8,12 +8,13 @@ import numpy as np
 from scipy.linalg import schur
 
 from qperceptron.model import Perceptron
-from qperceptron.model.arrays import in_double
+from qperceptron.model.arrays import check_count, in_double
 
 X, Y, Z = np.array([[0, 1], [1, 0]]), np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])
 HADAMARD = (X + Z) / np.sqrt(2)
 
 _NEGLIGIBLE = 1e-14
+_UNITARY = 1e-6
 _MAX_CONTROLS = 8  # a gate's pulses double with each control
 
 
@@ -31,6 +32,11 @@ def euler_angles(gates: np.ndarray) -> np.ndarray:
     )
 
 
+def _check_qubits(qubits: Sequence[int], last: int) -> None:
+    if len(set(qubits)) < len(qubits) or not all(0 <= qubit <= last for qubit in qubits):
+        raise ValueError(f"Qubits must be different numbers from 0 to {last}, got {list(qubits)}.")
+
+
 class PulseSequence:
     """Gates and pulses on `n_inputs` inputs and one output, in time order. Each pulse becomes a layer.
 
@@ -43,23 +49,30 @@ class PulseSequence:
     """
 
     def __init__(self, n_inputs: int) -> None:
+        check_count(n_inputs, "n_inputs")
         self.n_inputs = self.output = n_inputs
         self._gates = [self._identities()]  # before each pulse, and after the last
         self._fields: list[np.ndarray] = []
 
     def gate(self, qubit: int, matrix: np.ndarray) -> None:
+        _check_qubits([qubit], self.output)
+        matrix = np.asarray(matrix)
+        if matrix.shape != (2, 2) or not abs(matrix @ matrix.conj().T - np.eye(2)).max() < _UNITARY:
+            raise ValueError(f"A gate must be a 2x2 unitary, got {matrix.tolist()}.")
         self._gates[-1][qubit] = matrix @ self._gates[-1][qubit]
 
     def pulse(
         self, couplings: dict[int, float], detuning: float = 0.0, drive: float = 0.0, tau: float = 1.0
     ) -> None:
         """Evolve with the given inputs coupled. The perceptron's time is 1, so `tau` scales the fields."""
+        _check_qubits(list(couplings), self.n_inputs - 1)
         fields = [couplings.get(qubit, 0.0) for qubit in range(self.n_inputs)]
         self._fields.append(tau * np.array([*fields, detuning, drive]))
         self._gates.append(self._identities())
 
     def cz(self, first: int, second: int) -> None:
         """An exact controlled Z on any two qubits, in one pulse."""
+        _check_qubits([first, second], self.output)
         if self.output in (first, second):
             self._cz_with_output([min(first, second)])
         else:
@@ -74,6 +87,7 @@ class PulseSequence:
 
     def flip_output_on_parity(self, inputs: Sequence[int]) -> None:
         """X on the output if an odd number of these inputs are |1>, in one pulse."""
+        _check_qubits(inputs, self.n_inputs - 1)
         self.gate(self.output, HADAMARD)
         self._cz_with_output(inputs)
         self.gate(self.output, HADAMARD)
@@ -86,6 +100,7 @@ class PulseSequence:
             raise ValueError(
                 f"Unsupported gate: it has {len(controls)} controls, and the limit is {_MAX_CONTROLS}."
             )
+        _check_qubits([target, *controls], self.output)
         diagonal, basis = schur(matrix, output="complex")
         zero, one = np.angle(np.diag(diagonal))
         self.gate(target, basis.conj().T)

@@ -10,29 +10,36 @@ from numpy.polynomial import chebyshev
 from scipy.optimize import linprog
 
 _MARGIN = 1e-9  # keeps the roots of P and 1 - P off the unit circle
+_OVERSHOOT = 0.015
+_SLACK_WORTH = 3e-7
+_MAX_ROUNDS = 6
 
 
 def fit_probability(x: np.ndarray, targets: np.ndarray, degree: int) -> np.ndarray:
     """Chebyshev coefficients with the least largest error at `x`, among those within [0, 1] on [-1, 1]."""
     fitted = chebyshev.chebvander(x, degree)
-    bounded = chebyshev.chebvander(chebyshev.chebpts2(8 * degree + 2), degree)
-    for _ in range(4):
-        error, free = -np.ones((len(fitted), 1)), np.zeros((len(bounded), 1))
+    grid, edge = chebyshev.chebpts2(8 * degree + 2), abs(x).max()
+    for _ in range(_MAX_ROUNDS):
+        bounded = chebyshev.chebvander(grid, degree)
+        # The last two unknowns are the error, and how much slack the bounds keep past the fitted range.
+        # With degrees to spare, a solution would swing there from bound to bound, and overshoot.
+        slack = _OVERSHOOT * np.clip((abs(grid) - edge) / (1 - edge) * 2, 0, 1) ** 2
+        error, spare = np.outer(np.ones(len(x)), [-1, 0]), np.outer(slack, [0, 1])
         solution = linprog(
-            np.eye(degree + 2)[-1],
-            np.block([[fitted, error], [-fitted, error], [bounded, free], [-bounded, free]]),
-            np.concatenate([targets, -targets, np.ones(len(bounded)), np.zeros(len(bounded))]),
-            bounds=(None, None),
+            np.r_[np.zeros(degree + 1), 1, -_SLACK_WORTH],
+            np.block([[fitted, error], [-fitted, error], [bounded, spare], [-bounded, spare]]),
+            np.concatenate([targets, -targets, np.ones(len(grid)), np.zeros(len(grid))]),
+            bounds=[*[(None, None)] * (degree + 2), (0, 1)],
         )
         if solution.x is None:
             raise ValueError(f"No polynomial of degree {degree} could be fitted: {solution.message}")
-        coefficients = solution.x[:-1]
+        coefficients = solution.x[:-2]
         # The bounds held only on a grid: add the extrema between its points, and solve again.
         extrema = np.r_[-1, 1, chebyshev.chebroots(chebyshev.chebder(coefficients)).real.clip(-1, 1)]
         excess = abs(chebyshev.chebval(extrema, coefficients) - 0.5).max() - 0.5
-        if excess < max(0.02 * solution.x[-1], 1e-7):
+        if excess < max(0.02 * solution.x[-2], 1e-7):
             break
-        bounded = np.vstack([bounded, chebyshev.chebvander(extrema, degree)])
+        grid = np.concatenate([grid, extrema])
     half = np.eye(degree + 1)[0] / 2
     return half + (coefficients - half) * (0.5 - _MARGIN) / (0.5 + max(excess, 0))
 

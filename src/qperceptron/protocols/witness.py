@@ -1,25 +1,25 @@
-"""Entanglement witnesses, trained as in paper 1 (section V.3), and then certified."""
+"""Entanglement gaps, and witnesses that are certified by semidefinite programming."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from scipy.sparse import eye_array
 from scipy.sparse.linalg import eigsh
 
 from qperceptron.datasets.mean_field import lowest_product_states
-from qperceptron.learn import QPClassifier
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import as_numbers, check_count, in_double
 from qperceptron.model.observables import Observable, as_pauli_sum
-from qperceptron.model.states import as_vectors, count_inputs, is_register
+from qperceptron.model.states import count_inputs, is_register
 
 MAX_CERTIFIED_QUBITS = 6
 _ALL_CUTS_UP_TO = 5
 _ROUNDING = 1e-9  # relative to the operator's norm
-_PAPER_DRIVE = 50.0
+_INPUT_ERROR = 5e-4  # of the score's range: a separable state that was rounded must not pass for entangled
 
 
 def separable_bound(operator: Any) -> float:
@@ -35,7 +35,7 @@ def separable_bound(operator: Any) -> float:
     if matrix.ndim != 2 or not is_register(len(matrix)) or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"`operator` must have shape (2**n, 2**n), got {matrix.shape}.")
     n = count_inputs(matrix)
-    _check_certifiable(n)
+    check_certifiable(n)
     scale = abs(matrix).max() or 1.0
     if not abs(matrix - matrix.conj().T).max() <= _ROUNDING * scale:
         raise ValueError("`operator` must be finite and Hermitian.")
@@ -57,7 +57,7 @@ def separable_bound(operator: Any) -> float:
     return float(scale * (np.linalg.eigvalsh(matrix)[0] - _ROUNDING))
 
 
-def _check_certifiable(n_qubits: int) -> None:
+def check_certifiable(n_qubits: int) -> None:
     if n_qubits > MAX_CERTIFIED_QUBITS:
         raise ValueError(f"Certificates reach {MAX_CERTIFIED_QUBITS} qubits, got {n_qubits}.")
 
@@ -98,7 +98,13 @@ def entanglement_gap(
     check_count(starts, "starts")
     matrix = as_pauli_sum(hamiltonian).to_matrix(n_qubits)
     small = n_qubits <= MAX_CERTIFIED_QUBITS
-    ground = float((np.linalg.eigvalsh(matrix.toarray()) if small else eigsh(matrix, 1, which="SA")[0])[0])
+    ground = float(
+        (
+            np.linalg.eigvalsh(matrix.toarray())
+            if small
+            else eigsh(matrix + eye_array(2**n_qubits), 1, which="SA")[0] - 1
+        )[0]
+    )
     product = float(lowest_product_states(matrix, starts, seed=seed)[1][0])
     certified = max(0.0, separable_bound(matrix.toarray()) - ground) if small else None
     return Gap(max(0.0, product - ground), certified, ground, product)
@@ -118,7 +124,7 @@ class Witness:
     operator: np.ndarray
 
     def __init__(self, model: Perceptron, weights: Any) -> None:
-        _check_certifiable(model.n_inputs)
+        check_certifiable(model.n_inputs)
         weights = np.array(weights, float)
         if weights.shape != (len(model.taus), model.n_outputs):
             raise ValueError(
@@ -126,7 +132,7 @@ class Witness:
             )
         model = jax.tree.map(lambda array: np.array(array, float), model)
         matrix = _score_operator(model, weights)
-        offset = -separable_bound(matrix)
+        offset = _INPUT_ERROR * np.ptp(np.linalg.eigvalsh(matrix)) - separable_bound(matrix)
         vars(self).update(
             model=model, weights=weights, offset=offset, operator=matrix + offset * np.eye(len(matrix))
         )
@@ -148,52 +154,3 @@ class Witness:
 @in_double
 def _score_operator(model: Perceptron, weights: np.ndarray) -> np.ndarray:
     return np.tensordot(weights, np.asarray(model.effective_operators()), 2)
-
-
-def train_entanglement_classifier(
-    states: Any, labels: Any, *, n_layers: int = 4, seed: int | np.random.Generator | None = None
-) -> QPClassifier:
-    """The paper's classifier: a fixed drive of 50, ten times from 0.01 to 0.1, softsign and the square loss.
-
-    `labels` are "entangled" and "separable". This is not a witness: it can call product states entangled.
-    """
-    vectors, rng = as_vectors(states), np.random.default_rng(seed)
-    if set(np.asarray(labels).tolist()) != {"entangled", "separable"}:
-        raise ValueError('`labels` must hold both "entangled" and "separable", and nothing else.')
-    taus = np.arange(1, 11) / 100
-    start = in_double(Perceptron.random)(
-        count_inputs(vectors), 1, n_layers, taus=taus, angle_scale=1, coupling_scale=5, seed=rng
-    )
-    start = replace(start, drive=np.full((n_layers, 1), _PAPER_DRIVE)).freeze("drive", "taus")
-    classifier = QPClassifier(
-        "states", model=start, readout="softsign", learning_rate=0.1, weight_decay=0.02, random_state=rng
-    )
-    return classifier.fit(vectors, labels)
-
-
-def train_witness(
-    states: Any,
-    labels: Any,
-    *,
-    n_layers: int = 4,
-    rounds: int = 3,
-    seed: int | np.random.Generator | None = None,
-) -> Witness:
-    """Train as in the paper, and certify.
-
-    Certifying raises the score until no separable state is negative, which can cost every detection. So for a
-    few `rounds` first, the product states that score lowest join the training data, and training goes on.
-    """
-    check_count(rounds, "rounds", least=0)
-    vectors, labels, rng = as_vectors(states), np.asarray(labels), np.random.default_rng(seed)
-    _check_certifiable(count_inputs(vectors))
-    classifier = train_entanglement_classifier(vectors, labels, n_layers=n_layers, seed=rng)
-    for _ in range(rounds):
-        operator = _score_operator(classifier.model_, np.asarray(classifier.readout_.weights)[..., 0])
-        worst = lowest_product_states(operator, 64, seed=rng)[0].to_dense()
-        vectors, labels = (
-            np.concatenate([vectors, worst]),
-            np.concatenate([labels, ["separable"] * len(worst)]),
-        )
-        classifier.set_params(model=classifier.model_).fit(vectors, labels)
-    return Witness(classifier.model_, np.asarray(classifier.readout_.weights)[..., 0])
