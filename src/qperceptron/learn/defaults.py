@@ -35,8 +35,8 @@ def plan(encoding: str, n_inputs: int, n_classes: int, n_rows: int, settings: di
     rich = n_classes > 2 or (n_rows >= _ROWS_PER_INPUT_FOR_TWO_OUTPUTS * n_inputs and not economise)
     n_outputs = 1 + rich + (n_classes > 4 and not economise)
     n_layers = 2 if encoding == "bits" or economise else 3
-    n_times = max(2 if economise else 4, min(10, math.ceil(n_classes / n_outputs)))
-    batch_size = 16 if economise else 32
+    n_times = max(2 if n_inputs + n_outputs >= _MANY_INPUTS else 4, min(10, math.ceil(n_classes / n_outputs)))
+    batch_size = 16 if n_inputs + n_outputs > _MANY_INPUTS else 32
     affordable = _WORK // (batch_size * n_times * n_layers << n_inputs + n_outputs)
     defaults = Plan(
         n_layers=n_layers,

@@ -7,37 +7,29 @@ So P(0) = |A|^2 is a polynomial of degree d in x = cos(2 theta), and any one tha
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy.optimize import linprog
+
+from qperceptron.protocols.convex import solve
 
 _MARGIN = 1e-9  # keeps the roots of P and 1 - P off the unit circle
-_OVERSHOOT = 0.015
-_SLACK_WORTH = 3e-7
-_MAX_ROUNDS = 6
+_MAX_ROUNDS = 4
 
 
 def fit_probability(x: np.ndarray, targets: np.ndarray, degree: int) -> np.ndarray:
     """Chebyshev coefficients with the least largest error at `x`, among those within [0, 1] on [-1, 1]."""
-    fitted = chebyshev.chebvander(x, degree)
-    grid, edge = chebyshev.chebpts2(8 * degree + 2), abs(x).max()
+    import cvxpy  # slow to import
+
+    unknown, error = cvxpy.Variable(degree + 1), cvxpy.Variable()
+    residuals, grid = chebyshev.chebvander(x, degree) @ unknown - targets, chebyshev.chebpts2(8 * degree + 2)
     for _ in range(_MAX_ROUNDS):
-        bounded = chebyshev.chebvander(grid, degree)
-        # The last two unknowns are the error, and how much slack the bounds keep past the fitted range.
-        # With degrees to spare, a solution would swing there from bound to bound, and overshoot.
-        slack = _OVERSHOOT * np.clip((abs(grid) - edge) / (1 - edge) * 2, 0, 1) ** 2
-        error, spare = np.outer(np.ones(len(x)), [-1, 0]), np.outer(slack, [0, 1])
-        solution = linprog(
-            np.r_[np.zeros(degree + 1), 1, -_SLACK_WORTH],
-            np.block([[fitted, error], [-fitted, error], [bounded, spare], [-bounded, spare]]),
-            np.concatenate([targets, -targets, np.ones(len(grid)), np.zeros(len(grid))]),
-            bounds=[*[(None, None)] * (degree + 2), (0, 1)],
-        )
-        if solution.x is None:
-            raise ValueError(f"No polynomial of degree {degree} could be fitted: {solution.message}")
-        coefficients = solution.x[:-2]
+        values = chebyshev.chebvander(grid, degree) @ unknown
+        constraints = [residuals <= error, residuals >= -error, values >= 0, values <= 1]
+        # An interior-point solver: with degrees to spare, a simplex solution swings from bound to bound.
+        solve(cvxpy.Problem(cvxpy.Minimize(error), constraints), "CLARABEL")
+        coefficients = unknown.value
         # The bounds held only on a grid: add the extrema between its points, and solve again.
         extrema = np.r_[-1, 1, chebyshev.chebroots(chebyshev.chebder(coefficients)).real.clip(-1, 1)]
         excess = abs(chebyshev.chebval(extrema, coefficients) - 0.5).max() - 0.5
-        if excess < max(0.02 * solution.x[-2], 1e-7):
+        if excess < max(0.02 * error.value, 1e-7):
             break
         grid = np.concatenate([grid, extrema])
     half = np.eye(degree + 1)[0] / 2

@@ -1,6 +1,5 @@
 """Entanglement gaps, and witnesses that are certified by semidefinite programming."""
 
-import warnings
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from qperceptron.model import Perceptron
 from qperceptron.model.arrays import as_numbers, check_count, in_double
 from qperceptron.model.observables import Observable, as_pauli_sum
 from qperceptron.model.states import count_inputs, is_register
+from qperceptron.protocols.convex import solve
 
 MAX_CERTIFIED_QUBITS = 6
 _ALL_CUTS_UP_TO = 5
@@ -29,7 +29,7 @@ def separable_bound(operator: Any) -> float:
     operator - sum_S Q_S^(T_S) is such a bound. A semidefinite programme chooses the Q_S. They are then made
     exactly positive and the eigenvalue is recomputed, so the bound does not rest on the solver's accuracy.
     """
-    import cvxpy  # slow to import, and needed only here
+    import cvxpy  # slow to import
 
     matrix = np.asarray(as_numbers(operator, "operator"), complex)
     if matrix.ndim != 2 or not is_register(len(matrix)) or matrix.shape[0] != matrix.shape[1]:
@@ -46,10 +46,8 @@ def separable_bound(operator: Any) -> float:
     rest = matrix - bound * np.eye(2**n)
     for part, order in zip(parts, transposes, strict=True):
         rest = rest - cvxpy.reshape(cvxpy.vec(part, "C")[order.ravel()], matrix.shape, "C")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        problem = cvxpy.Problem(cvxpy.Maximize(bound), [rest >> 0, *(part >> 0 for part in parts)])
-        problem.solve("SCS", eps=1e-6, max_iters=5000)
+    problem = cvxpy.Problem(cvxpy.Maximize(bound), [rest >> 0, *(part >> 0 for part in parts)])
+    solve(problem, "SCS", eps=1e-6, max_iters=5000)
 
     for part, order in zip(parts, transposes, strict=True):
         levels, vectors = np.linalg.eigh(part.value)

@@ -15,6 +15,8 @@ from qperceptron.engines.kernel.tape import Tape, flatten
 from qperceptron.engines.program import STATES, PauliString, Program, axis_length
 
 _MAX_SAVED_BYTES = 1 << 28  # past this, the backward sweep recomputes the final states
+# Larger buffers come fresh from the system on each call, which costs more than recomputing a short circuit.
+_REUSED_BYTES, _FEW_STEPS = 1 << 25, 12
 
 
 def evolve(program: Program, states: jax.Array) -> jax.Array:
@@ -42,7 +44,8 @@ class _Call:
         self.tape, self.n_states, self.states_per_set = tape, n_states, n_states // n_sets
         self.complex = np.result_type(tape.dtype, np.complex64)
         self.saved_length = tape.n_times * tape.state_length
-        self.saves = n_states * self.saved_length * tape.dtype.itemsize <= _MAX_SAVED_BYTES
+        size = n_states * self.saved_length * tape.dtype.itemsize
+        self.saves = size <= _MAX_SAVED_BYTES and (size < _REUSED_BYTES or tape.n_steps > _FEW_STEPS)
 
     def forward(self, parameters: jax.Array, states: jax.Array, save: bool) -> list[jax.Array]:
         tape = self.tape

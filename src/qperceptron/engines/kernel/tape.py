@@ -93,6 +93,7 @@ class Tape:
         first = np.array(circuits[0], np.int64).reshape(-1, len(Instruction._fields))
         shift = np.array(circuits[-1], np.int64).reshape(first.shape) - first
         self.n_shared = int(np.append(shift[:, :N_OFFSETS].any(1), True).argmax())
+        self.n_steps = len(first)  # for one evolution time
         self._shared = circuits[0][: self.n_shared]
         self._bodies = [
             [Instruction(*row) for row in (first + time * shift)[self.n_shared :].tolist()]
