@@ -1,4 +1,9 @@
+import os
+
 import jax
+
+# For the worker processes, which already use every core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")

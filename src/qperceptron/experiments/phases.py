@@ -70,7 +70,7 @@ def run() -> Results:
             paper="high" if error == 0.3 else "falls with noise" if pair in _SWEPT.values() else "not run",
             ours=np.mean([each.accuracy for each in trials[pair, error]]),
             target=target,
-            why="The paper gives no numbers in its text.",
+            why=f"The paper's text gives no numbers. We average the scores of {_MEMBERS} perceptrons.",
         )
         for pair, targets in _TARGETS.items()
         for error, target in targets.items()
