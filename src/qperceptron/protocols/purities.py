@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from qperceptron.learn.labels import as_labels, find_classes
@@ -132,7 +133,9 @@ class InvariantClassifier(ClassifierMixin, BaseEstimator):
         classes, indices = find_classes(as_labels(y, len(features)))
         if self.separable not in classes.tolist():
             raise ValueError(f"No label is {self.separable!r}. Set `separable` to one of {classes.tolist()}.")
-        readout = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=5000))
+        # Purities are exact, so the penalty is weakened. Its own setting changes name between releases.
+        stretch = FunctionTransformer(partial(np.multiply, 10))
+        readout = make_pipeline(StandardScaler(), stretch, LogisticRegression(max_iter=5000))
         self.readout_, self.classes_, self.n_qubits_ = (
             readout.fit(features, indices),
             classes,
