@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import eye_array
 from scipy.sparse.linalg import eigsh
@@ -129,7 +130,7 @@ class Witness:
                 f"`weights` must have shape {len(model.taus), model.n_outputs}, got {weights.shape}."
             )
         model = jax.tree.map(lambda array: np.array(array, float), model)
-        matrix = _score_operator(model, weights)
+        matrix = np.asarray(in_double(score_operator)(model, weights))
         offset = _INPUT_ERROR * np.ptp(np.linalg.eigvalsh(matrix)) - separable_bound(matrix)
         vars(self).update(
             model=model, weights=weights, offset=offset, operator=matrix + offset * np.eye(len(matrix))
@@ -149,6 +150,7 @@ class Witness:
         return [f"Z{self.model.n_inputs + m}" for m in range(self.model.n_outputs)]
 
 
-@in_double
-def _score_operator(model: Perceptron, weights: np.ndarray) -> np.ndarray:
-    return np.tensordot(weights, np.asarray(model.effective_operators()), 2)
+@jax.jit
+def score_operator(model: Perceptron, weights: Any) -> jax.Array:
+    """`weights` times the outputs' <Z>, as a matrix on the inputs."""
+    return jnp.tensordot(weights, model.effective_operators(), 2)

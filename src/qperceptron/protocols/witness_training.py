@@ -13,7 +13,7 @@ from qperceptron.learn import QPClassifier, train
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import check_count, in_double
 from qperceptron.model.states import as_vectors, count_inputs
-from qperceptron.protocols.witness import Witness, check_certifiable
+from qperceptron.protocols.witness import Witness, check_certifiable, score_operator
 
 _PAPER_DRIVE = 50.0
 _SEARCHES, _ROUNDS_REMEMBERED, _STEPS_PER_ROUND = 32, 12, 25
@@ -64,7 +64,7 @@ def train_witness(
     network = classifier.model_, classifier.readout_.weights[..., 0]
     rivals, best = np.empty((0, vectors.shape[1])), ((-1.0, 0.0), network)
     for left in range(rounds, -1, -1):
-        operator = np.asarray(_operator(network))
+        operator = np.asarray(score_operator(*network))
         worst, values = lowest_product_states(operator, _SEARCHES, seed=rng)
         margins = (values[0] - np.asarray(_scores(operator, entangled))) / np.ptp(
             np.linalg.eigvalsh(operator)
@@ -85,19 +85,13 @@ def train_witness(
     return witness
 
 
-@jax.jit
-def _operator(network: Any) -> jax.Array:
-    model, weights = network
-    return jnp.tensordot(weights, model.effective_operators(), 2)
-
-
 def _scores(operator: Any, states: Any) -> jax.Array:
     return jnp.einsum("bi,ij,bj->b", states.conj(), operator, states).real
 
 
 def _ranking_loss(network: Any, entangled: jax.Array, rivals: jax.Array) -> jax.Array:
     """The logarithm keeps states that no one witness can reach from outweighing the rest."""
-    operator = _operator(network)
+    operator = score_operator(*network)
     floor = -jax.nn.logsumexp(-_scores(operator, rivals[0]))
     excess = jax.nn.softplus(_scores(operator, entangled[0]) - floor)
     return jnp.log1p(excess).mean() + _WEIGHT_DECAY * jnp.sum(network[1] ** 2)
