@@ -39,7 +39,7 @@ def operation_matrix(n, op):
             -1j * op.time * pulse_hamiltonian(n, op.controls, op.targets, op.couplings, op.detuning, op.drive)
         )
     terms = zip(op.coefficients, op.terms, strict=True)
-    return expm(-1j * sum(c * pauli(n, dict.fromkeys(term, "Z")) for c, term in terms))
+    return expm(-1j * op.time * sum(c * pauli(n, dict.fromkeys(term, "Z")) for c, term in terms))
 
 
 def run_program(program, states):
@@ -86,6 +86,8 @@ def perceptron_unitaries(arrays):
         for layer, (first, second) in enumerate(arrays["angles"]):
             fields = (arrays[name][layer] for name in ("couplings", "detuning", "drive"))
             hamiltonian = pulse_hamiltonian(n, range(n_inputs), range(n_inputs, n), *fields)
+            for qubit, rabi in enumerate(arrays["input_drive"][layer] if "input_drive" in arrays else ()):
+                hamiltonian += rabi / 2 * pauli(n, {qubit: "X"})
             columns = rotation(second) @ (expm(-1j * tau * hamiltonian) @ (rotation(first) @ columns))
         return columns
 

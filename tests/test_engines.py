@@ -41,7 +41,7 @@ def random_program(rng, n_inputs, n_outputs, n_states, n_times, per_state, speci
             arrays = [rng.normal(size=(*lead(rng.choice([1, repeats])), *shape)) for shape in shapes]
             return ConditionalRotation(*arrays, tuple(controls), tuple(targets))
         terms = tuple(tuple(rng.choice(n, min(n, size), replace=False).tolist()) for size in (0, 1, 1, 2, 2))
-        return Diagonal(rng.normal(size=(*lead(repeats), len(terms))), terms)
+        return Diagonal(rng.normal(size=(*lead(repeats), len(terms))), rng.normal(size=lead(repeats)), terms)
 
     body = tuple(operation(kind, 2) for kind in rng.permutation([0, 1, 1, 2]))
     blocks = ((operation(0, 1),), body, (operation(rng.integers(3), 1),))

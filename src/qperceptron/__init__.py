@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qperceptron import analysis, datasets, io, learn, protocols
+    from qperceptron import analysis, datasets, io, learn, protocols, rydberg
     from qperceptron.learn import QPClassifier, load
     from qperceptron.limits import TooLargeError
     from qperceptron.model import DensityMatrices, PauliSum, Perceptron, ProductStates, SymmetricStates
@@ -23,6 +23,7 @@ __all__ = [
     "learn",
     "load",
     "protocols",
+    "rydberg",
 ]
 
 # Names load on first use, so that the command line can answer without importing JAX.

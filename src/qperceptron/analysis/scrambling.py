@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.analysis.ensembles import map_members
+from qperceptron.compiling import jit
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import in_double
@@ -16,7 +17,7 @@ from qperceptron.model.observables import parse
 _BATCH_ENTRIES = 1 << 20
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@partial(jit, static_argnums=(1, 2))
 def otoc(model: Perceptron, fixed: str, evolved: str) -> jax.Array:
     """Tr(V W(t) V W(t)) / D after each layer, shape `(T, L)`, over inputs and outputs.
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.analysis.ensembles import check_ensemble, map_members, random_ensemble
+from qperceptron.compiling import jit
 from qperceptron.model import PauliSum, Perceptron, ProductStates
 from qperceptron.model.arrays import check_count, check_positive, in_double
 from qperceptron.model.observables import Observable, as_pauli_sum, parse
@@ -73,7 +74,7 @@ def _value(model: Perceptron, observable: PauliSum) -> jax.Array:
     ]
 
 
-@jax.jit
+@jit
 @partial(jax.vmap, in_axes=(0, None))
 def _kernels_and_slopes(model: Perceptron, observable: PauliSum) -> jax.Array:
     gradient = jax.grad(_value)(model, observable)
@@ -130,7 +131,7 @@ def descend(
     return _descend(ensemble, as_pauli_sum(observable), target, rate, steps)
 
 
-@partial(jax.jit, static_argnums=4)
+@partial(jit, static_argnums=4)
 @partial(jax.vmap, in_axes=(0, None, None, None, None), out_axes=1)
 def _descend(model: Perceptron, observable: PauliSum, target: float, rate: float, steps: int) -> Any:
     def step(model: Perceptron, _: None) -> tuple[Perceptron, Any]:

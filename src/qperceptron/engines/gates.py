@@ -5,6 +5,8 @@ form, so `multiply` both composes gates and applies them. It uses only + - *, an
 kernel's vectors and Numba's scalars alike.
 """
 
+import math
+from functools import reduce
 from typing import Any
 
 import jax
@@ -13,6 +15,8 @@ import jax.numpy as jnp
 Parts = tuple[Any, Any, Any, Any]
 
 IDENTITY = (1.0, 0.0, 0.0, 0.0)
+
+_SERIES_TERMS = 8  # exact to double precision below an angle of 0.5
 
 
 def multiply(left: Parts, right: Parts) -> Parts:
@@ -49,8 +53,32 @@ def from_euler(angles: jax.Array) -> jax.Array:
     return jnp.stack([cos_b * cos_sum, -cos_b * sin_sum, sin_b * sin_gap, -sin_b * cos_gap], -1)
 
 
+def from_field(field: jax.Array) -> jax.Array:
+    """Vectors (x, y, z), shape `(..., 3)`, to the gates exp(-i (xX + yY + zZ)), shape `(..., 4)`."""
+    x, y, z = field[..., 0], field[..., 1], field[..., 2]
+    cos, sinc = cos_and_sinc(x * x + y * y + z * z)
+    return jnp.stack([cos, -sinc * z, sinc * y, -sinc * x], -1)
+
+
+def undone(gates: jax.Array) -> jax.Array:
+    """The inverses of an array of gates."""
+    return jnp.stack(inverse(parts(gates)), -1)
+
+
 def to_matrices(gates: jax.Array) -> jax.Array:
     """Gates `(..., 4)` to complex matrices `(..., 2, 2)`."""
     ar, ai, br, bi = parts(gates)
     a, b = jax.lax.complex(ar, ai), jax.lax.complex(br, bi)
     return jnp.stack([jnp.stack([a, -b.conj()], -1), jnp.stack([b, a.conj()], -1)], -2)
+
+
+def cos_and_sinc(squared: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """cos(x) and sin(x)/x as functions of x**2, with every derivative finite at 0."""
+    small = squared < 0.25
+    angle, near = jnp.sqrt(jnp.where(small, 1.0, squared)), jnp.where(small, squared, 0.0)
+
+    def series(offset: int) -> jax.Array:
+        factors = [(-1) ** k / math.factorial(2 * k + offset) for k in reversed(range(_SERIES_TERMS))]
+        return reduce(lambda total, factor: total * near + factor, factors, jnp.zeros_like(near))
+
+    return jnp.where(small, series(0), jnp.cos(angle)), jnp.where(small, series(1), jnp.sin(angle) / angle)

@@ -35,9 +35,13 @@ class ConditionalRotation(eqx.Module):
 
 
 class Diagonal(eqx.Module):
-    """exp(-i sum_k coefficients_k prod_{q in terms_k} Z_q). `coefficients` ends in (terms,)."""
+    """exp(-i time sum_k coefficients_k prod_{q in terms_k} Z_q).
+
+    `coefficients` ends in (terms,). A term has at most two qubits.
+    """
 
     coefficients: jax.Array
+    time: jax.Array
     terms: tuple[tuple[int, ...], ...] = eqx.field(static=True)
 
 

@@ -1,6 +1,5 @@
 """The state-vector engine in plain JAX: it runs on any device and has derivatives of every order."""
 
-import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -27,7 +26,6 @@ from qperceptron.engines.program import (
 Apply = Callable[[jax.Array, Operation], jax.Array]
 
 _QUBITS_PER_PRODUCT = 4
-_SERIES_TERMS = 8  # exact to double precision below an angle of 0.5
 
 
 def evolve(program: Program, states: jax.Array) -> jax.Array:
@@ -98,7 +96,7 @@ def _apply(state: jax.Array, operation: Operation) -> jax.Array:
         case ConditionalRotation():
             return _rotate_conditionally(state, operation)
         case Diagonal():
-            angle = _z_polynomial(operation.coefficients, operation.terms, state.size)
+            angle = operation.time * _z_polynomial(operation.coefficients, operation.terms, state.size)
             return state * jax.lax.complex(jnp.cos(angle), -jnp.sin(angle))
 
 
@@ -123,7 +121,7 @@ def _rotate_conditionally(state: jax.Array, pulse: ConditionalRotation) -> jax.A
 
 def precess(pairs: jax.Array, field: jax.Array, drive: jax.Array, time: jax.Array) -> jax.Array:
     """Apply exp(-i time (field Z + drive X)) along axis 1. `field` broadcasts against the other axes."""
-    cos, sinc = _cos_and_sinc((field**2 + drive**2) * time**2)
+    cos, sinc = gates.cos_and_sinc((field**2 + drive**2) * time**2)
     stay = jax.lax.complex(cos, -sinc * time * field)
     flip = jax.lax.complex(jnp.zeros_like(cos), -sinc * time * drive)
     zero, one = jnp.unstack(pairs, axis=1)
@@ -140,15 +138,3 @@ def _z_polynomial(coefficients: jax.Array, terms: tuple[tuple[int, ...], ...], s
         for indices in (np.arange(0, size, half), np.arange(half))
     )
     return jnp.matmul(high * coefficients[None], low.T, precision="highest").ravel()
-
-
-def _cos_and_sinc(squared: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """cos(x) and sin(x)/x as functions of x**2, with every derivative finite at 0."""
-    small = squared < 0.25
-    angle, near = jnp.sqrt(jnp.where(small, 1.0, squared)), jnp.where(small, squared, 0.0)
-
-    def series(offset: int) -> jax.Array:
-        factors = [(-1) ** k / math.factorial(2 * k + offset) for k in reversed(range(_SERIES_TERMS))]
-        return reduce(lambda total, factor: total * near + factor, factors, jnp.zeros_like(near))
-
-    return jnp.where(small, series(0), jnp.cos(angle)), jnp.where(small, series(1), jnp.sin(angle) / angle)

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 
 from qperceptron import protocols
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 
 _TARGETS: dict[str, Callable[[Any], Any]] = {
     "(h / π)²": lambda h: (h / np.pi) ** 2,

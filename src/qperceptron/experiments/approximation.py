@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 from qperceptron.protocols import Approximator, Reservoir, Spectrum
 
 _BLOCKS = np.array([4, 8, 16, 32, 64, 128])

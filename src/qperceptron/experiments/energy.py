@@ -6,7 +6,8 @@ import numpy as np
 
 from qperceptron import protocols
 from qperceptron.experiments.references import random_states
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 from qperceptron.model import PauliSum
 
 _COUPLINGS, _DRIVE = (1.0, 0.5), 50.0

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from qperceptron import datasets
 from qperceptron.experiments.phases import SEEDS, TAUS
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 from qperceptron.learn import QPClassifier, baseline_accuracies
 
 _PAPER = {3: 1.0, 4: 1.0, 8: 0.95}

@@ -4,7 +4,8 @@ import numpy as np
 
 from qperceptron import datasets, protocols
 from qperceptron.experiments.entanglement import paper_classifier
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 
 _SIZES = (4, 8)
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from qperceptron import protocols
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 
 _DEPTH = 7
 

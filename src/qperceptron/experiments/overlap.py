@@ -5,7 +5,8 @@ from sklearn.svm import SVC
 
 from qperceptron import datasets, protocols
 from qperceptron.experiments.references import random_states
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 
 
 def run() -> Results:

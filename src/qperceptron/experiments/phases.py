@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qperceptron import datasets
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 from qperceptron.learn import QPClassifier, baseline_accuracies
 from qperceptron.model import Perceptron, ProductStates
 

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from qperceptron.io import atomic_write
+from qperceptron.io.pages import png
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Results:
     def write(self, folder: Path) -> None:
         for name, figure in self.figures.items():
             with atomic_write(folder / f"{name}.png") as file:
-                figure.savefig(file, format="png", dpi=130)
+                file.write(png(figure))
         content = {
             "title": self.title,
             "method": self.method,
@@ -67,10 +68,3 @@ class Results:
         }
         with atomic_write(folder / "results.json") as file:
             file.write(json.dumps(content, indent=2, default=lambda array: array.tolist()).encode() + b"\n")
-
-
-def panels(title: str, columns: int = 1, rows: int = 1, **sharing: Any) -> tuple[Figure, Any]:
-    """A titled figure, and its axes in a flat array."""
-    figure = Figure((min(13, 1.5 + 3.8 * columns), 0.5 + 3.2 * rows), layout="constrained")
-    figure.suptitle(title)
-    return figure, figure.subplots(rows, columns, squeeze=False, **sharing).ravel()

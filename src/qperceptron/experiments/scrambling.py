@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from qperceptron import analysis
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 
 _SAMPLES_BY_SIZE = {2: 2048, 3: 2048, 4: 256, 5: 64}
 _DEPTH, _SETTLED = 32, 24

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qperceptron import analysis
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 
 BELL_PAIR = {"X0 X1": 1.0, "Z0 Z1": 1.0}
 _DEPTHS = np.array([1, 4, 8, 16, 24, 32])

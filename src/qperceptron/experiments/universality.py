@@ -4,7 +4,8 @@ import numpy as np
 from scipy.linalg import expm
 
 from qperceptron import protocols
-from qperceptron.experiments.results import Claim, Results, panels
+from qperceptron.experiments.results import Claim, Results
+from qperceptron.io.pages import panels
 from qperceptron.model import PauliSum
 
 # For reference, each gate is exp(-i angle G), with a Pauli sum G on its qubits a, b and c.

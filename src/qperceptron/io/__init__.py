@@ -2,6 +2,7 @@
 
 from qperceptron.io.data import Data, Part, read_data
 from qperceptron.io.files import atomic_write
+from qperceptron.io.shots import Run, read_shots
 from qperceptron.io.tables import Layout
 
-__all__ = ["Data", "Layout", "Part", "atomic_write", "read_data"]
+__all__ = ["Data", "Layout", "Part", "Run", "atomic_write", "read_data", "read_shots"]

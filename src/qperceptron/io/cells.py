@@ -28,6 +28,18 @@ def number(cell: str) -> complex | None:
         return None
 
 
+def bits_of(strings: np.ndarray) -> np.ndarray:
+    """Bit strings of one length as rows of zeros and ones."""
+    length = len(strings[0])
+    wrong = (np.strings.str_len(strings) != length) | (np.strings.strip(strings, "01") != "")
+    if wrong.any() or not length:
+        row = wrong.argmax()
+        raise ValueError(
+            f"Each bit string must be {length} zeros and ones, but row {row} is {str(strings[row])!r}."
+        )
+    return np.frombuffer("".join(strings).encode(), np.uint8).reshape(-1, length) - ord("0")
+
+
 def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarray:
     """A column as numbers `(rows, 1)`, or as bits `(rows, length)` if it holds bit strings."""
     distinct = {
@@ -41,8 +53,7 @@ def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
                     f"line {line}, column {column}: the bit string {cell} is shorter than others, which have "
                     f"{longest} bits. If a spreadsheet dropped leading zeros, save the column as text."
                 )
-        text = "".join(distinct[cell] for cell in cells).encode()
-        return np.frombuffer(text, np.uint8).reshape(len(cells), longest) - ord("0")
+        return bits_of(np.array([distinct[cell] for cell in cells]))
     numbers = {cell: number(cell) for cell in distinct}
     for cell, value in numbers.items():
         if value is None or not np.isfinite(value):

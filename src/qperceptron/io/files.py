@@ -1,5 +1,6 @@
 """Whole-or-nothing writes, and array archives that never unpickle."""
 
+import json
 import os
 import secrets
 import shutil
@@ -7,13 +8,15 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from qperceptron.limits import check_fits
 
 PathLike = str | os.PathLike[str]
+
+_JSON_MEMORY_PER_BYTE = 12
 
 
 def check_writable(path: PathLike) -> None:
@@ -32,7 +35,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` only once it is complete and on disk."""
     check_writable(path)
     target = Path(path).resolve()
-    draft = target.with_name(f".qperceptron-{secrets.token_hex(8)}.tmp")
+    draft = _draft(target)
     try:
         with draft.open("xb") as file:
             yield file
@@ -43,6 +46,43 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_new_folder(path: PathLike) -> None:
+    """Fail now, and not after a long computation, if `atomic_folder` could not write here."""
+    target = Path(path).resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise FileExistsError(f"{path} exists and is not an empty folder. Choose another name, or delete it.")
+    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise OSError(f"Cannot write {path}: the folder {Path(path).parent} is missing or not writable.")
+
+
+@contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """A folder to fill, which becomes `path` only once it is complete."""
+    check_new_folder(path)
+    target = Path(path).resolve()
+    draft = _draft(target)
+    draft.mkdir()
+    try:
+        yield draft
+        if target.exists():
+            target.rmdir()
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft(target: Path) -> Path:
+    return target.with_name(f".qperceptron-{secrets.token_hex(8)}.tmp")
+
+
+def read_json(path: PathLike) -> Any:
+    check_fits(_JSON_MEMORY_PER_BYTE * Path(path).stat().st_size, f"Reading {path}", "Split the file.")
+    try:
+        return json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from None
 
 
 def read_arrays(path: PathLike, kind: str, names: tuple[str, ...] | None = None) -> dict[str, np.ndarray]:

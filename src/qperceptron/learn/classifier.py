@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from qperceptron import engines
+from qperceptron.compiling import jit
 from qperceptron.io import Layout
 from qperceptron.io.files import PathLike
 from qperceptron.learn import defaults, modelfile
@@ -26,7 +27,7 @@ _PRECISIONS = {"double": np.float64, "single": np.float32}
 _PREDICTION_AMPLITUDES = 1 << 22
 _PREDICTION_ROWS = 1024
 
-_logits, _activations = jax.jit(Readout.logits), jax.jit(Readout.activations)
+_logits, _activations = jit(Readout.logits), jit(Readout.activations)
 
 
 class QPClassifier(ClassifierMixin, BaseEstimator):

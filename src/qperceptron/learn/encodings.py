@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from qperceptron.io.cells import bits_of
 from qperceptron.model import DensityMatrices, ProductStates, States, SymmetricStates
 from qperceptron.model.arrays import as_array, as_numbers
 from qperceptron.model.states import as_states, count_inputs, is_register, weights
@@ -50,7 +51,7 @@ def as_rows(X: Any) -> States:
     if rows.dtype.kind == "O" and rows.size:
         rows = as_array(rows.tolist(), "X")  # pandas holds text and nullable numbers as objects
     if rows.dtype.kind in "US" and rows.size and rows.shape[1:] in ((), (1,)):
-        return _from_bit_strings(rows.astype(str).ravel())
+        return bits_of(rows.astype(str).ravel())
     rows = np.asarray(as_numbers(rows, "X"))
     if rows.ndim not in (2, 3) or not rows.size:
         hint = " For one sample, pass `X[None]`." if rows.ndim == 1 and rows.size else ""
@@ -98,17 +99,6 @@ def _normalised(states: Any) -> States:
     if isinstance(states, ProductStates):
         return ProductStates(np.asarray(states.amplitudes) / norms)
     return states / norms
-
-
-def _from_bit_strings(strings: np.ndarray) -> np.ndarray:
-    length = len(strings[0])
-    wrong = (np.strings.str_len(strings) != length) | (np.strings.strip(strings, "01") != "")
-    if wrong.any() or not length:
-        row = wrong.argmax()
-        raise ValueError(
-            f"Each bit string must be {length} zeros and ones, but row {row} is {str(strings[row])!r}."
-        )
-    return np.frombuffer("".join(strings).encode(), np.uint8).reshape(-1, length) - ord("0")
 
 
 def distinct_shots(shots: ProductStates) -> tuple[ProductStates, np.ndarray]:

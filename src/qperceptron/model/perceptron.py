@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron import engines
-from qperceptron.engines import gates
-from qperceptron.engines.program import ConditionalRotation, Program, Rotation
+from qperceptron.compiling import jit
+from qperceptron.engines.program import Program
 from qperceptron.limits import check_fits
-from qperceptron.model import running
-from qperceptron.model.arrays import Array, as_real, check_count, is_traced
+from qperceptron.model import lowering, running
+from qperceptron.model.arrays import Array, as_real, check_count, check_positive, is_traced
 from qperceptron.model.observables import Measurement, Observables
-from qperceptron.model.states import States, SymmetricStates, as_states, guard_traced
+from qperceptron.model.splitting import Splittable
+from qperceptron.model.states import DensityMatrices, States, SymmetricStates, as_states, guard_traced
 
 # For each parameter, the axes along which it can be tied.
 _AXES = {
@@ -26,17 +27,22 @@ _AXES = {
     "detuning": {"layers": 0, "outputs": 1},
     "drive": {"layers": 0, "outputs": 1},
     "taus": {},
+    "input_drive": {"layers": 0, "inputs": 1},
 }
 PARAMETERS = tuple(_AXES)
+_TOLERANCE = 1e-9
 _BYTES_PER_COUPLING = 500  # with its share of angles, gates, gradients and instructions
 
 
-class Perceptron(eqx.Module):
+class Perceptron(Splittable):
     r"""N input qubits coupled to M output qubits, in L layers, run for T evolution times.
 
     A layer is $U_2 e^{-i \tau H} U_1$, where $U_1$ and $U_2$ rotate every qubit and
 
-    $H = \sum_m (-\Delta_m + \sum_i J_{mi} Z_i) Z_m + \Omega_m X_m$.
+    $H = \sum_m (-\Delta_m + \sum_i J_{mi} Z_i) Z_m + \Omega_m X_m + \sum_i \Omega_i X_i / 2$.
+
+    The last term is absent unless there is an `input_drive`. Pulses are then split into steps, to within
+    `tolerance`; see `planned`.
 
     This is an Equinox module: `jit`, `grad`, `vmap` and `scan` work on it. Make one with `from_arrays` or
     `random`. A tied parameter is stored once, with a shorter axis; `arrays` gives the full shapes.
@@ -65,13 +71,24 @@ class Perceptron(eqx.Module):
     n_inputs: int = eqx.field(static=True)
     n_outputs: int = eqx.field(static=True)
     n_layers: int = eqx.field(static=True)
+    input_drive: Array | None = None
+    tolerance: float = eqx.field(static=True, default=_TOLERANCE, repr=False)
+    steps: int | None = eqx.field(static=True, default=None, repr=False)
     # For each parameter with frozen entries, its name and their mask as bytes, which `jit` can hash.
     # No bytes means all entries.
     frozen: tuple[tuple[str, bytes], ...] = eqx.field(static=True, default=(), repr=False)
 
     @classmethod
     def from_arrays(
-        cls, *, angles: Any, couplings: Any, detuning: Any, drive: Any, taus: Any, input_drive: None = None
+        cls,
+        *,
+        angles: Any,
+        couplings: Any,
+        detuning: Any,
+        drive: Any,
+        taus: Any,
+        input_drive: Any = None,
+        tolerance: float = _TOLERANCE,
     ) -> "Perceptron":
         """A perceptron with these parameters, all of them trainable.
 
@@ -81,11 +98,13 @@ class Perceptron(eqx.Module):
             detuning: In rad/us, shape `(L, M)`.
             drive: In rad/us, shape `(L, M)`.
             taus: Evolution times in us, shape `(T,)`.
-            input_drive: Must be None: inputs are not driven during a pulse.
+            input_drive: The inputs' Rabi frequencies in rad/us, shape `(L, N)`. None keeps pulses exact.
+            tolerance: With an input drive, the largest error of the final state.
         """
-        if input_drive is not None:
-            raise ValueError("Driven inputs are not supported: `input_drive` must be None.")
-        given = dict(zip(PARAMETERS, (angles, couplings, detuning, drive, taus), strict=True))
+        check_positive(tolerance, "tolerance")
+        given = dict(zip(PARAMETERS, (angles, couplings, detuning, drive, taus, input_drive), strict=True))
+        if input_drive is None:
+            del given["input_drive"]
         arrays = {name: as_real(value, name) for name, value in given.items()}
         for name, ndim, axes in ("couplings", 3, "(layers, outputs, inputs)"), ("taus", 1, "(times,)"):
             if arrays[name].ndim != ndim or not arrays[name].size:
@@ -93,7 +112,7 @@ class Perceptron(eqx.Module):
                     f"`{name}` must have shape {axes}, none of them 0, got {arrays[name].shape}."
                 )
         n_layers, n_outputs, n_inputs = arrays["couplings"].shape
-        model = cls(**arrays, n_inputs=n_inputs, n_outputs=n_outputs, n_layers=n_layers, frozen=())
+        model = cls(**arrays, n_inputs=n_inputs, n_outputs=n_outputs, n_layers=n_layers, tolerance=tolerance)
         for name, shape in model._full_shapes().items():
             if arrays[name].shape != shape:
                 raise ValueError(
@@ -132,7 +151,12 @@ class Perceptron(eqx.Module):
         )
 
     def expect(
-        self, states: Any, *, observables: Observables | None = None, engine: str = "auto"
+        self,
+        states: Any,
+        *,
+        observables: Observables | None = None,
+        offsets: Any = None,
+        engine: str = "auto",
     ) -> jax.Array:
         """Expectation values, shape `(B, T, observables)`.
 
@@ -140,38 +164,45 @@ class Perceptron(eqx.Module):
             states: An array `(B, 2**N)`, `ProductStates`, `DensityMatrices` or `SymmetricStates`.
             observables: A `PauliSum`, a string such as "X0 Z1", a dict of strings and coefficients, or a
                 list of these. By default, Z on each output.
+            offsets: Added to the angles for each state, shape `(B, L, 2, N + M, 3)`: data re-uploading.
             engine: "kernel" (the default on a CPU) or "xla", which also has forward and higher derivatives.
         """
-        states = as_states(states, self.n_inputs)
-        measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
-        return _run(self, states, measurement, self._engine_for(states, engine), is_traced(states))
+        return self._start(
+            states, Measurement.of(observables, self.n_inputs, self.n_outputs), offsets, engine
+        )
 
-    def evolve(self, states: Any, *, engine: str = "auto") -> jax.Array:
+    def evolve(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
         """Final amplitudes, shape `(B, T, 2**(N + M))`, global phase included.
 
         `DensityMatrices` give final density matrices, shape `(B, T, 2**(N + M), 2**(N + M))`.
         `SymmetricStates` give amplitudes over Dicke states and outputs, shape `(B, T, (N + 1) * 2**M)`.
         """
-        states = as_states(states, self.n_inputs)
-        return _run(self, states, None, self._engine_for(states, engine), is_traced(states))
+        return self._start(states, None, offsets, engine)
+
+    def probabilities(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
+        """The chance of each bit string of inputs and outputs, shape `(B, T, 2**(N + M))`."""
+        final = self.evolve(states, offsets=offsets, engine=engine)
+        if isinstance(states, DensityMatrices):
+            return final.diagonal(axis1=2, axis2=3).real
+        return final.real**2 + final.imag**2
 
     def effective_operators(
         self, observables: Observables | None = None, *, engine: str = "auto"
     ) -> jax.Array:
         """Matrices W with `expect(psi)` equal to <psi|W|psi>, shape `(T, observables, 2**N, 2**N)`."""
         measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
-        return _effective_operators(self, measurement, engines.choose(engine))
+        return _effective_operators(self._ready(), measurement, engines.choose(engine))
 
     def unitary(self, *, engine: str = "auto") -> jax.Array:
         """The evolution of inputs and outputs as matrices, shape `(T, 2**(N + M), 2**(N + M))`."""
-        return _unitary(self, engines.choose(engine))
+        return _unitary(self._ready(), engines.choose(engine))
 
     def tie(self, **axes: str | Sequence[str]) -> "Perceptron":
         """Share parameters along axes. The first entry along each axis becomes the shared value.
 
         `angles="qubits"` makes every rotation global, and `angles="inputs"` leaves the outputs their own.
         `couplings` can be tied across "inputs" and "outputs", `detuning` and `drive` across "outputs", and
-        all four across "layers".
+        all of these across "layers". `input_drive` can be tied across "inputs" and "layers".
 
         Examples:
             >>> Perceptron.random(4, n_layers=3).tie(couplings="layers").couplings.shape
@@ -180,7 +211,7 @@ class Perceptron(eqx.Module):
         arrays, trainable = self._stored(), self.trainable()._stored()
         for name, across in axes.items():
             for label in [across] if isinstance(across, str) else across:
-                if label not in _AXES[_known(name)]:
+                if label not in _AXES[self._known(name)]:
                     raise ValueError(f"`{name}` can be tied across {list(_AXES[name])}, not {label!r}.")
                 axis, kept = _AXES[name][label], np.array([0])
                 if (name, label) == ("angles", "inputs") and (length := arrays[name].shape[axis]) > 1:
@@ -198,7 +229,7 @@ class Perceptron(eqx.Module):
         """
         trainable = self.trainable()._stored()
         for name, mask in {**masks, **dict.fromkeys(names, True)}.items():
-            shape = trainable[_known(name)].shape
+            shape = trainable[self._known(name)].shape
             try:
                 trainable[name] = trainable[name] & ~np.broadcast_to(np.asarray(mask, bool), shape)
             except ValueError:
@@ -209,7 +240,7 @@ class Perceptron(eqx.Module):
 
     def unfreeze(self, *names: str) -> "Perceptron":
         """Make the named parameters trainable again; with no name, all of them."""
-        thawed = {_known(name) for name in names or PARAMETERS}
+        thawed = {self._known(name) for name in names or self._stored()}
         return replace(self, frozen=tuple(entry for entry in self.frozen if entry[0] not in thawed))
 
     def trainable(self) -> "Perceptron":
@@ -228,22 +259,17 @@ class Perceptron(eqx.Module):
             arrays["angles"] = arrays["angles"][:, :, np.r_[[0] * self.n_inputs, 1:length]]
         return {name: jnp.broadcast_to(arrays[name], shape) for name, shape in self._full_shapes().items()}
 
-    def program(self) -> Program:
-        """The operations that the engines run. Each layer's U2 is merged into the next one's U1."""
+    def program(self, offsets: jax.Array | None = None) -> Program:
+        """The operations that the engines run."""
         self.check_shapes()
-        arrays = self.arrays()
-        first, second = jnp.unstack(gates.from_euler(arrays["angles"]), axis=1)
-        merged = jnp.concatenate([first[:1], gates.compose(first[1:], second[:-1])])
-        pulse = ConditionalRotation(
-            arrays["couplings"][:, None, None],
-            arrays["detuning"][:, None, None],
-            arrays["drive"][:, None, None],
-            arrays["taus"][None, None],
-            controls=tuple(range(self.n_inputs)),
-            targets=tuple(range(self.n_inputs, self.n_inputs + self.n_outputs)),
-        )
-        blocks = (Rotation(merged[:, None, None]), pulse), (Rotation(second[-1:, None, None]),)
-        return Program(blocks, self.n_inputs, self.n_outputs)
+        if self.input_drive is None:
+            arrays = self.arrays()
+            return lowering.exact(*lowering.rotations(arrays["angles"], offsets), lowering.pulse(arrays))
+        ready = self._with_steps()._checked()
+        return lowering.driven(ready.arrays(), offsets).split(ready.steps).program(self.n_outputs)
+
+    def steps_needed(self) -> jax.Array | None:
+        return None if self.input_drive is None else _steps_needed(self)
 
     def check_shapes(self) -> None:
         """Raise `ValueError` unless each parameter has its full shape, or one that `tie` makes."""
@@ -259,6 +285,27 @@ class Perceptron(eqx.Module):
                     f"`{name}` has shape {shape}, which is neither {full} nor a tied form of it."
                 )
 
+    def _ready(self) -> "Perceptron":
+        return self if self.input_drive is None else self._with_steps()
+
+    def _start(self, states: Any, measurement: Measurement | None, offsets: Any, engine: str) -> jax.Array:
+        states = as_states(states, self.n_inputs)
+        if offsets is not None:
+            offsets, shape = as_real(offsets, "offsets"), (len(states), *self._full_shapes()["angles"])
+            if offsets.shape != shape:
+                raise ValueError(f"`offsets` must have shape {shape}, got {offsets.shape}.")
+            if isinstance(states, DensityMatrices | SymmetricStates):
+                raise ValueError("`offsets` need state vectors or `ProductStates`.")
+        engine = self._engine_for(states, engine)
+        return _run(self._ready(), states, measurement, offsets, engine, is_traced(states))
+
+    def _known(self, name: str) -> str:
+        if name not in self._stored():
+            raise ValueError(
+                f"There is no parameter {name!r}. The parameters are {', '.join(self._stored())}."
+            )
+        return name
+
     def _engine_for(self, states: States, name: str) -> str:
         symmetric = isinstance(states, SymmetricStates)
         if symmetric and (self.couplings.shape[2] > 1 or self.angles.shape[2] > 1 + self.n_outputs):
@@ -268,13 +315,20 @@ class Perceptron(eqx.Module):
         return engines.choose(name, symmetric)
 
     def _stored(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in PARAMETERS}
+        return {name: getattr(self, name) for name in PARAMETERS if getattr(self, name) is not None}
 
     def _full_shapes(self) -> dict[str, tuple[int, ...]]:
         fields = self.n_layers, self.n_outputs
         angles = self.n_layers, 2, self.n_inputs + self.n_outputs, 3
-        shapes = angles, (*fields, self.n_inputs), fields, fields, (self.taus.size,)
-        return dict(zip(PARAMETERS, shapes, strict=True))
+        shapes = (
+            angles,
+            (*fields, self.n_inputs),
+            fields,
+            fields,
+            (self.taus.size,),
+            (self.n_layers, self.n_inputs),
+        )
+        return dict(zip(self._stored(), shapes, strict=False))
 
     def _with_trainable(self, trainable: dict[str, np.ndarray]) -> "Perceptron":
         frozen = tuple(
@@ -283,28 +337,27 @@ class Perceptron(eqx.Module):
         return replace(self, frozen=frozen)
 
 
-def _known(name: str) -> str:
-    if name not in PARAMETERS:
-        raise ValueError(f"There is no parameter {name!r}. The parameters are {', '.join(PARAMETERS)}.")
-    return name
+@jit
+def _steps_needed(model: Perceptron) -> jax.Array:
+    return lowering.driven(model.arrays(), None).steps_needed(model.tolerance)
 
 
-@partial(jax.jit, static_argnames=("engine", "guard"))
+@partial(jit, static_argnames=("engine", "guard"))
 def _run(
-    model: Perceptron, states: States, measurement: Measurement | None, engine: str, guard: bool
+    model: Perceptron, states: States, measurement: Measurement | None, offsets: Any, engine: str, guard: bool
 ) -> jax.Array:
     if guard:  # on an input of the engine, since a gradient needs no output
         model = replace(model, taus=guard_traced(model.taus, states))
     if measurement is None:
-        return running.evolve(model.program(), states, engine)
-    return running.expect(model.program(), states, measurement, engine)
+        return running.evolve(model.program(offsets), states, engine)
+    return running.expect(model.program(offsets), states, measurement, engine)
 
 
-@partial(jax.jit, static_argnames="engine")
+@partial(jit, static_argnames="engine")
 def _effective_operators(model: Perceptron, measurement: Measurement, engine: str) -> jax.Array:
     return running.effective_operators(model.program(), measurement, engine)
 
 
-@partial(jax.jit, static_argnames="engine")
+@partial(jit, static_argnames="engine")
 def _unitary(model: Perceptron, engine: str) -> jax.Array:
     return running.unitary(model.program(), engine)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +12,9 @@ from qperceptron import engines
 from qperceptron.engines.program import TIMES, Program, Rotation, axis_length
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.limits import check_fits
+from qperceptron.model.arrays import is_traced
 from qperceptron.model.observables import Measurement
-from qperceptron.model.states import DensityMatrices, ProductStates, States
+from qperceptron.model.states import DensityMatrices, ProductStates, States, as_states, as_vectors
 
 _einsum = partial(jnp.einsum, precision="highest")
 
@@ -63,6 +65,13 @@ def _evolve_basis(program: Program, engine: str, outputs: int) -> jax.Array:
     _check_fits(program, size, engine, outputs + size * axis_length(program, TIMES))
     basis = jnp.eye(size, dtype=jnp.result_type(*jax.tree.leaves(program), jnp.complex64))
     return engines.ENGINES[engine].evolve(program, basis)
+
+
+def dense_vectors(states: Any, n_qubits: int) -> jax.Array:
+    """Checked pure states, traced or not, as rows of amplitudes."""
+    if not is_traced(states):
+        return jnp.asarray(as_vectors(states, n_qubits))
+    return _dense(as_states(states, n_qubits))
 
 
 def _dense(states: States) -> jax.Array:

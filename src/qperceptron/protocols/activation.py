@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import expit
 
+from qperceptron.compiling import jit
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import as_finite, check_count, check_positive, in_double, map_in_batches
 from qperceptron.protocols.signal_processing import fit_probability, rotation_angles
@@ -64,7 +65,7 @@ class Activation:
         return self.values[0] + (self.values[1] - self.values[0]) * (1 + np.asarray(z)) / 2
 
 
-@jax.jit
+@jit
 def _z_at(model: Perceptron, fields: jax.Array) -> jax.Array:
     def z(field: jax.Array) -> jax.Array:
         return replace(model, couplings=model.couplings * field[:, None, None]).expect(np.eye(2)[:1])[0, 0, 0]

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import hadamard
 
+from qperceptron.compiling import jit
 from qperceptron.model import Perceptron, ProductStates
+from qperceptron.model.circuits import gray_code
 
 
 def padded_size(n_blocks: int) -> int:
@@ -24,8 +26,8 @@ def block_perceptron(angles: Any) -> Perceptron:
     """
     n_outputs, n = angles.shape
     n_inputs = n.bit_length() - 1
-    gray = np.arange(n) ^ np.arange(n) >> 1
-    controls = (gray ^ np.roll(gray, -1))[:, None] == 1 << np.arange(n_inputs)[::-1]
+    gray, changes = gray_code(n)
+    controls = changes[:, None] == np.arange(n_inputs)[::-1]
 
     fixed = np.zeros((n, 2, n_inputs + n_outputs, 3))
     fixed[0, 0, :n_inputs] = -np.pi / 4, np.pi / 4, np.pi / 4  # |0> to |+>
@@ -45,7 +47,7 @@ def _zeros(model: Perceptron) -> ProductStates:
     return ProductStates.from_bits(np.zeros((1, model.n_inputs)))
 
 
-@jax.jit
+@jit
 @jax.vmap
 def output_parity(angles: jax.Array) -> jax.Array:
     """<Z Z> of the two outputs, for each row of angles `(rows, 2, n)`."""
@@ -53,7 +55,7 @@ def output_parity(angles: jax.Array) -> jax.Array:
     return model.expect(_zeros(model), observables=f"Z{model.n_inputs} Z{model.n_inputs + 1}")[0, 0, 0]
 
 
-@jax.jit
+@jit
 @jax.vmap
 def block_cosines(angles: jax.Array) -> jax.Array:
     """2 n P(block, output 0) - 1, which is the cosine of the block's angle, for each row `(rows, n)`."""

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import minimize
 
+from qperceptron.compiling import jit
 from qperceptron.model import Perceptron, SymmetricStates
 from qperceptron.model.arrays import Array, as_finite, check_count, check_positive, in_double
 
@@ -117,12 +118,12 @@ def _measure(sensor: Sensor, signal: Any, words: list[str], readout_coupling: An
     return sensor.perceptron(signal, readout_coupling).expect(zeros, observables=words)[0, 0]
 
 
-@jax.jit
+@jit
 def _responses(sensor: Sensor, signals: jax.Array) -> jax.Array:
     return jax.vmap(lambda signal: _measure(sensor, signal, ["Y0"])[0])(signals)
 
 
-@jax.jit
+@jit
 @partial(jax.vmap, in_axes=(None, 0), out_axes=1)
 def _readings(sensor: Sensor, readout_coupling: jax.Array) -> Any:
     """<Y_0>, <Y_0 Y_1> and the output's <Y> at zero signal, and their slopes.
@@ -133,7 +134,7 @@ def _readings(sensor: Sensor, readout_coupling: jax.Array) -> Any:
     return jax.jvp(lambda signal: _measure(sensor, signal, words, readout_coupling), (0.0,), (1.0,))
 
 
-@jax.jit
+@jit
 @jax.value_and_grad
 def _loss(point: jax.Array, template: Sensor) -> jax.Array:
     """Minus m**2 / N. The response is 0 at 0, so one small signal gives its slope m."""

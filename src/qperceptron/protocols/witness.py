@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import eye_array
 from scipy.sparse.linalg import eigsh
 
+from qperceptron.compiling import jit
 from qperceptron.datasets.mean_field import lowest_product_states
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import as_numbers, check_count, in_double
@@ -150,7 +151,7 @@ class Witness:
         return [f"Z{self.model.n_inputs + m}" for m in range(self.model.n_outputs)]
 
 
-@jax.jit
+@jit
 def score_operator(model: Perceptron, weights: Any) -> jax.Array:
     """`weights` times the outputs' <Z>, as a matrix on the inputs."""
     return jnp.tensordot(weights, model.effective_operators(), 2)

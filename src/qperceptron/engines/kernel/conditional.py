@@ -138,7 +138,8 @@ def condition(job: Job, op: Any, undo: bool) -> None:
                 _apply(cell(job.state, k), 2 * target, blocks, cells)
         if undo and (op.n_terms or chunk == last - 1):
             _pull_back(fields, pulses, blocks, slopes, cells, drive, time, gate, totals)
-            job.gradient[op.detuning] -= untabulate(job, op, start, fields)
+            untabulate(job, op, start, fields, 1.0)
+            job.gradient[op.detuning] -= fields[0]
     if undo:
         add_gate_slope(job, op.gates, totals[0], complex(totals[1], totals[2]))
         job.gradient[op.drive] += totals[3]

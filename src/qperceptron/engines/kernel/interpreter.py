@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from qperceptron.engines import gates
 from qperceptron.engines.kernel import job as codes
 from qperceptron.engines.kernel.conditional import condition
 from qperceptron.engines.kernel.job import CHUNK, INSTRUCTION, SAVED, Job
@@ -23,7 +24,7 @@ from qperceptron.engines.kernel.transfer import copy, exchange
 def interpreter(dtype: np.dtype) -> Callable[..., None]:
     """Compile the kernel for one precision, or load it from Numba's cache on disk."""
     # Numba checks only this file before it trusts its cache, but it does hash closure variables.
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(gates.__file__)]
     version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
     def run(

@@ -8,21 +8,15 @@ from typing import Any
 from qperceptron.engines.kernel.factors import add_slopes, factor, find_turns, needs_x_slope
 from qperceptron.engines.kernel.job import BITS_PER_PASS, BLOCK_BITS, CHUNK, CHUNK_BITS, MAX_BITS, Job, share
 from qperceptron.engines.kernel.paulis import bracket
-from qperceptron.engines.kernel.phases import phase_slope, times
+from qperceptron.engines.kernel.phases import multiply_out, phase_slope, scale, times
 from qperceptron.engines.kernel.pointers import at, cell, clear, lane_bits, local
-from qperceptron.engines.kernel.simd import Index, Pointer, Vector, compiled, repeat, traced
+from qperceptron.engines.kernel.simd import Index, Pointer, compiled, repeat, traced
 from qperceptron.engines.kernel.tables import transform
 from qperceptron.engines.kernel.turns import lane_tangents, turn_bits, turn_pass, turned_lanes, unturn_pass
 
 _PER_BIT, _TWO_PER_BIT = MAX_BITS // 4, MAX_BITS // 2  # vectors that hold one or two numbers for each bit
 _PHASES = 2 * CHUNK
 _GROUPS_PER_CALL = 1 << BLOCK_BITS - BITS_PER_PASS
-
-
-@traced
-def _scale(scaled: Pointer, cells: Pointer, count: Index, real: Vector, imaginary: Vector) -> None:
-    for k in repeat(count):
-        (scaled + 2 * k).store(times((cells + 2 * k).load(2), (real, imaginary)))
 
 
 @traced
@@ -75,14 +69,9 @@ def _tabulate_phases(job: Job, op: Any, cosines: Any, halved: bool, ratios: Any,
         ratio = one * (zero * alpha * beta).conjugate()
         ratios[2 * bit], ratios[2 * bit + 1] = ratio.real, ratio.imag
         overall *= zero * (cosines[bit] * cosines[bit] if halved else cosines[bit])
-    lanes = 1 << lane_bits(phases)
-    for lane in range(lanes):
-        value = overall * _product(job, ratios, lane)
-        phases[lane], phases[lanes + lane] = value.real, value.imag
-    bit, size = lane_bits(phases), 1
-    while size < job.chunk_cells:
-        _scale(cell(phases, size), phases, size, ratios[2 * bit], ratios[2 * bit + 1])
-        bit, size = bit + 1, 2 * size
+    for bit in range(job.n_inputs, job.input_bits):
+        ratios[2 * bit], ratios[2 * bit + 1] = 1.0, 0.0
+    multiply_out(job, overall, ratios, phases)
 
 
 @compiled
@@ -98,15 +87,15 @@ def _product(job: Job, ratios: Any, index: int) -> complex:
 def _add_y_slopes(job: Job, op: Any, cosines: Any, halved: bool, y_slopes: Any, z_slopes: Any) -> None:
     """Correct each pass's slopes for the cosines that the passes undone before it left out."""
     lanes = lane_bits(job.state)
-    scale = pass_scale = 1.0
+    running = pass_scale = 1.0
     if halved:
         for bit in range(op.low_bit, job.n_inputs):
-            scale *= cosines[bit] * cosines[bit]
+            running *= cosines[bit] * cosines[bit]
     for bit in range(job.n_inputs - 1, op.low_bit - 1, -1):
         starts_pass = bit + 1 >= lanes and (bit + 1 - lanes) % BITS_PER_PASS == 0
         if starts_pass or bit == job.n_inputs - 1:
-            pass_scale = scale
-        scale *= cosines[bit] * cosines[bit]
+            pass_scale = running
+        running *= cosines[bit] * cosines[bit]
         if bit < op.high_bit or op.low_bit == 0:
             add_slopes(job, op.gates, bit, 0.0, pass_scale * y_slopes[bit], z_slopes[bit], 0.0)
 
@@ -143,7 +132,7 @@ def rotate(job: Job, op: Any, undo: bool) -> None:
                 phases = first_phases
                 if index:
                     phases, ratio = later_phases, _product(job, ratios, index)
-                    _scale(phases, first_phases, cells, ratio.real, ratio.imag)
+                    scale(phases, first_phases, cells, ratio.real, ratio.imag)
                 chunk, dual = cell(state, k), cell(costate, k)
                 if undo:
                     _unturn_bits(chunk, dual, cells, lanes, chunk_bit, tangents, y_slopes)

@@ -40,15 +40,21 @@ def tabulate(job: Job, op: Any, first_cell: int, constant: float, table: Any) ->
 
 
 @compiled
-def untabulate(job: Job, op: Any, first_cell: int, slopes: Any) -> float:
-    """Add the slopes of a table's entries to its coefficients' gradient. Return the constant's slope."""
+def untabulate(job: Job, op: Any, first_cell: int, slopes: Any, factor: float) -> float:
+    """From the slopes of a table times `factor`, add to its coefficients' gradient. Return the factor's slope.
+
+    The constant's slope is left in `slopes[0]`.
+    """
     size = job.chunk_cells << lane_bits(slopes)
     last = (first_cell << lane_bits(slopes)) + size - 1
     transform(job, slopes, -1.0)
+    total = 0.0
     for term in range(op.n_terms):
         mask = job.masks[op.first_term + term]
-        job.gradient[op.coefficients + term] += parity_sign(mask & last) * slopes[mask & (size - 1)]
-    return slopes[0]
+        slope = parity_sign(mask & last) * slopes[mask & (size - 1)]
+        job.gradient[op.coefficients + term] += factor * slope
+        total += job.parameters[op.coefficients + term] * slope
+    return total
 
 
 def cos_and_sin(angle: Vector) -> tuple[Vector, Vector]:

@@ -174,6 +174,7 @@ class _Circuit:
         self._sectors = 1
         self._waiting_phases = 0  # the last gates on the inputs, whose final phases are not yet applied
         self._open_pulses: dict[int, int] = {}  # by target, the instruction that can absorb its next gate
+        self._known_terms: dict[Any, tuple[set[int], int]] = {}  # their outputs, and their first mask
 
         steps = [
             (operation, repeat)
@@ -190,8 +191,12 @@ class _Circuit:
                 case ConditionalRotation():
                     self._pulse(operation, repeat)
                 case Diagonal():
-                    coefficients = self._offset(operation.coefficients, repeat)
-                    self._add(codes.PHASE, coefficients=coefficients, **self._terms(operation.terms))
+                    self._add(
+                        codes.PHASE,
+                        coefficients=self._offset(operation.coefficients, repeat),
+                        duration=self._offset(operation.time, repeat),
+                        **self._terms(operation.terms),
+                    )
         if strings is None or any(inputs & string.flips for string in strings):
             self._rotate_low_bits(gates=0)
 
@@ -207,11 +212,14 @@ class _Circuit:
         return self.tape.bit(output)
 
     def _terms(self, terms: tuple[tuple[int, ...], ...]) -> dict[str, int]:
-        outputs = {qubit for term in terms for qubit in term if qubit >= self.tape.n_inputs}
+        if terms not in self._known_terms:
+            outputs = {qubit for term in terms for qubit in term if qubit >= self.tape.n_inputs}
+            self._known_terms[terms] = outputs, self.tape.register(tuple(map(self.tape.mask, terms)))
+        outputs, first_term = self._known_terms[terms]
         for output in outputs:
             self._open_pulses.pop(output, None)
         return {
-            "first_term": self.tape.register(tuple(map(self.tape.mask, terms))),
+            "first_term": first_term,
             "n_terms": len(terms),
             "table_sectors": 2 << max(outputs) - self.tape.n_inputs if outputs else 1,
         }

@@ -1,0 +1,32 @@
+"""`jax.jit` for the library's own entry points, which wait for the compiler far longer than for the code."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import jax
+from jax.extend.core import get_opaque_trace_state
+
+with jax.core.eval_context():
+    _NOT_TRACING = get_opaque_trace_state()
+
+
+def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
+    """On a CPU, it compiles two to three times as fast as `jax.jit`, to code that is no slower here."""
+    nested = jax.jit(function, **settings)
+
+    @cache
+    def outermost() -> Callable[..., Any]:
+        if jax.default_backend() != "cpu":
+            return nested
+        options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+        if jax.__version_info__ < (0, 11):  # later versions have only the slower emitters
+            options["xla_cpu_use_fusion_emitters"] = False
+        return jax.jit(function, compiler_options=options, **settings)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # JAX takes compiler options only from the outermost `jit`.
+        return (outermost() if get_opaque_trace_state() == _NOT_TRACING else nested)(*args, **kwargs)
+
+    return call

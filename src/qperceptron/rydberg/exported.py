@@ -1,0 +1,96 @@
+"""What an export holds, and the folder that it is saved as."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from qperceptron.io import pages
+from qperceptron.io.files import PathLike, atomic_folder
+from qperceptron.rydberg import braket_format
+from qperceptron.rydberg.devices import Device
+from qperceptron.rydberg.pulser_format import import_pulser
+
+_MEANINGS = {
+    "ideal": "the model without noise",
+    "compiled": "the exported program, simulated without noise",
+    "modulated": "the same, through the channels' bandwidths",
+    "noisy": "with the noise model, as measured",
+}
+
+
+@dataclass(frozen=True)
+class Export:
+    """One program for each row of data and each evolution time, with the times running fastest.
+
+    Attributes:
+        target: "braket", "pulser" or "qasm".
+        route: "bits", "native", "shelving" or "circuit".
+        device: None for a circuit.
+        texts: Each program as it is saved. The outputs are its last atoms, or its classical bits.
+        outputs: <Z> for the first rows, each of shape `(rows, times, outputs)`: "ideal" and, on atoms,
+            "compiled" and "noisy". A Pulser device with limited bandwidth adds "modulated".
+        figure: The atoms and pulses of the first program; None for a circuit.
+        predictions: From an estimator, what it predicts from each of `outputs`.
+    """
+
+    target: str
+    route: str
+    device: Device | None
+    texts: list[str] = field(repr=False)
+    outputs: dict[str, np.ndarray] = field(repr=False)
+    figure: Figure | None = field(repr=False)
+    predictions: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+
+    def programs(self) -> list[Any]:
+        """As the vendor's objects: Pulser sequences, or Braket's `AnalogHamiltonianSimulation`. Circuits are text."""
+        if self.target == "pulser":
+            return list(map(import_pulser().Sequence.from_abstract_repr, self.texts))
+        return list(map(braket_format.parse if self.target == "braket" else str, self.texts))
+
+    def error(self) -> float:
+        """The largest gap between the compiled and the ideal outputs."""
+        return float(abs(self.outputs.get("compiled", self.outputs["ideal"]) - self.outputs["ideal"]).max())
+
+    def comparison(self) -> tuple[list[str], list[list[str]]]:
+        """The outputs side by side: a header, and a line for each program. Rows count from 1."""
+        n_rows, n_times, _ = self.outputs["ideal"].shape
+        header = ["Row", *["Time"] * (n_times > 1), *(f"<Z> {name}" for name in self.outputs)]
+        header += [f"Predicted, {name}" for name in self.predictions]
+        lines = [
+            [
+                str(row + 1),
+                *[str(time + 1)] * (n_times > 1),
+                *(" ".join(f"{z:+.3f}" for z in values[row, time]) for values in self.outputs.values()),
+                *(str(labels[row]) for labels in self.predictions.values()),
+            ]
+            for row, time in np.ndindex(n_rows, n_times)
+        ]
+        return header, lines
+
+    def summary(self) -> str:
+        where = "" if self.device is None else f" on {self.device.name}, by the {self.route} route"
+        meanings = "; ".join(f"{name} is {_MEANINGS[name]}" for name in self.outputs)
+        return f"{len(self.texts)} programs for {self.target}{where}. In the table, {meanings}."
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Write the programs and `report.html` to a new or empty folder. Sorted names are in the programs' order."""
+        n_times = self.outputs["ideal"].shape[1]
+        digits, suffix = len(str(len(self.texts) // n_times)), "qasm" if self.target == "qasm" else "json"
+        names = [
+            f"row{k // n_times + 1:0{digits}}{f'-time{k % n_times + 1:0{len(str(n_times))}}' * (n_times > 1)}.{suffix}"
+            for k in range(len(self.texts))
+        ]
+        header, lines = self.comparison()
+        with atomic_folder(folder) as draft:
+            for name, text in zip(names, self.texts, strict=True):
+                (draft / name).write_text(text, encoding="utf-8")
+            parts = [pages.element("p", self.summary()), pages.table(header, map(pages.row, lines))]
+            if self.figure is not None:
+                (draft / "picture.png").write_bytes(pages.png(self.figure))
+                parts.insert(1, pages.image(self.figure))
+            parts.append(pages.element("p", "Every figure here is simulated, not measured on a device."))
+            pages.write_page(draft / "report.html", "An exported quantum perceptron", parts)
+        return [Path(folder) / name for name in names]

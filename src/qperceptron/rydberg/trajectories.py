@@ -1,0 +1,99 @@
+"""Run steps with decay and dephasing between them, one random trajectory for each state.
+
+Decay has the Kraus operators K0 = diag(1, sqrt(1 - p)) and K1 = sqrt(p) |0><1|, or equally (K0 +- K1) / sqrt(2).
+Those two are close to the identity, so a trajectory is smooth in the parameters. The chance of each is held
+constant under differentiation, as in importance sampling, which keeps the gradient unbiased. The step cannot
+be undone, so the gradient keeps one state for each.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qperceptron.engines import ENGINES
+from qperceptron.model.splitting import Steps
+from qperceptron.rydberg.noise import Noise
+
+BATCH_BYTES = 1 << 27
+
+
+def run(steps: Steps, states: jax.Array, noise: Noise, key: jax.Array, engine: str) -> jax.Array:
+    """Final amplitudes `(states, 2**qubits)`, for one time. With dissipation, the count of steps is even."""
+
+    def evolve(steps: Steps, states: jax.Array) -> jax.Array:
+        return ENGINES[engine].evolve(steps.program(), states)[:, 0]
+
+    if not noise.dissipates:
+        return evolve(steps, states)
+    count = len(steps.gates)
+
+    def one(index: jax.Array) -> Steps:
+        def pick(array: jax.Array) -> jax.Array:
+            return array if len(array) == 1 else jax.lax.dynamic_index_in_dim(array, index)
+
+        return jax.tree.map(pick, steps)
+
+    def pair(states: jax.Array, work: tuple[Steps, Steps, jax.Array]) -> tuple[jax.Array, None]:
+        before, after, key = work
+        duration = before.durations.sum() + after.durations.sum()
+        dissipate = partial(_dissipate, noise=noise, duration=duration)
+        states = jax.vmap(dissipate)(evolve(before, states), jax.random.split(key, len(states)))
+        return evolve(after, states), None
+
+    halves = (jax.vmap(one)(jnp.arange(first, count, 2)) for first in (0, 1))
+    return jax.lax.scan(pair, states, (*halves, jax.random.split(key, count // 2)))[0]
+
+
+def _dissipate(state: jax.Array, key: jax.Array, noise: Noise, duration: jax.Array) -> jax.Array:
+    n_atoms = state.size.bit_length() - 1
+    survival = jnp.exp(-noise.decay * duration / 2)
+    jump = _root(-jnp.expm1(-noise.decay * duration))
+    # A phase of either sign shrinks the mean coherence by its cosine.
+    coherence = jnp.exp(-noise.dephasing * duration)
+    kick = _root(-jnp.expm1(-2 * noise.dephasing * duration))
+
+    def on_first_atom(state: jax.Array, uniform: jax.Array) -> tuple[jax.Array, None]:
+        zero, one = state.reshape(2, -1)
+        one = one * jax.lax.complex(coherence, jnp.where(uniform[0] < 0.5, kick, -kick))
+        if noise.decay:
+            tilt = jax.lax.stop_gradient(2 * jump * (zero.real * one.real + zero.imag * one.imag).sum())
+            sign = jnp.where(2 * uniform[1] < 1 + tilt, 1, -1)
+            scale = (1 + sign * tilt) ** -0.5
+            zero, one = scale * (zero + sign * jump * one), scale * survival * one
+        return jnp.stack([zero, one], 1).ravel(), None  # the next atom comes first
+
+    return jax.lax.scan(on_first_atom, state, jax.random.uniform(key, (n_atoms, 2)))[0]
+
+
+def _root(value: jax.Array) -> jax.Array:
+    """The square root, with a finite slope at 0."""
+    return jnp.where(value > 0, jnp.sqrt(jnp.where(value > 0, value, 1)), 0)
+
+
+def steps_needed(noise: Noise, duration: jax.Array, rate: jax.Array, tolerance: float) -> jax.Array:
+    """Steps that follow dissipation to about `tolerance`, where single atoms precess at up to `rate`."""
+    loss = noise.decay + noise.dephasing
+    return 2 * duration * jnp.sqrt(loss * (2 * rate + loss) / (24 * tolerance))
+
+
+def mean_over(read: Callable[[jax.Array], jax.Array], keys: jax.Array, bytes_each: int) -> jax.Array:
+    """The mean of `read(key)`, in equal batches that bound the memory, also of the gradient."""
+    n_batches = -(-len(keys) // max(1, BATCH_BYTES // bytes_each))
+    if n_batches == 1:
+        return jax.vmap(read)(keys).mean(0)
+    rows = np.resize(np.arange(len(keys)), (n_batches, -(-len(keys) // n_batches)))
+    values = jax.lax.map(jax.checkpoint(jax.vmap(read)), keys[rows])
+    return values.reshape(rows.size, *values.shape[2:])[: len(keys)].mean(0)
+
+
+def densities(final: jax.Array) -> jax.Array:
+    """From amplitudes `(..., 2**atoms)` to each atom's weight in |0> and in |1>, shape `(..., atoms, 2)`."""
+    weights, shares = final.real**2 + final.imag**2, []
+    while weights.shape[-1] > 1:
+        halves = weights.reshape(*weights.shape[:-1], 2, -1)
+        shares.append(halves.sum(-1))
+        weights = halves.sum(-2)
+    return jnp.stack(shares, -2)
