@@ -5,16 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qperceptron import analysis, datasets, io, learn, protocols, rydberg
-    from qperceptron.learn import QPClassifier, load
+    from qperceptron.learn import QPClassifier, QPRegressor, QPReservoir, load
     from qperceptron.limits import TooLargeError
-    from qperceptron.model import DensityMatrices, PauliSum, Perceptron, ProductStates, SymmetricStates
+    from qperceptron.model import (
+        DensityMatrices,
+        MatrixProductStates,
+        PauliSum,
+        Perceptron,
+        ProductStates,
+        Reuploading,
+        Stack,
+        SymmetricStates,
+    )
 
 __all__ = [
     "DensityMatrices",
+    "MatrixProductStates",
     "PauliSum",
     "Perceptron",
     "ProductStates",
     "QPClassifier",
+    "QPRegressor",
+    "QPReservoir",
+    "Reuploading",
+    "Stack",
     "SymmetricStates",
     "TooLargeError",
     "analysis",
@@ -29,10 +43,15 @@ __all__ = [
 # Names load on first use, so that the command line can answer without importing JAX.
 _HOMES = {
     "DensityMatrices": "model",
+    "MatrixProductStates": "model",
     "PauliSum": "model",
     "Perceptron": "model",
     "ProductStates": "model",
     "QPClassifier": "learn",
+    "QPRegressor": "learn",
+    "QPReservoir": "learn",
+    "Reuploading": "model",
+    "Stack": "model",
     "SymmetricStates": "model",
     "TooLargeError": "limits",
     "load": "learn",

@@ -10,6 +10,10 @@ class TooLargeError(MemoryError, ValueError):
     """A job needs more memory than is free."""
 
 
+def fits(needed: int) -> bool:
+    return needed <= _ALWAYS_FITS or needed <= psutil.virtual_memory().available
+
+
 def check_fits(needed: int, what: str, way_out: str, available: int | None = None) -> None:
     """Raise `TooLargeError` unless `needed` bytes fit in `available`: by default, the free memory."""
     if needed <= _ALWAYS_FITS:
@@ -18,11 +22,11 @@ def check_fits(needed: int, what: str, way_out: str, available: int | None = Non
         available = psutil.virtual_memory().available
     if needed > available:
         raise TooLargeError(
-            f"{what} would need {_size(needed)} of memory, but {_size(available)} is free. {way_out}"
+            f"{what} would need {describe_size(needed)} of memory, but {describe_size(available)} is free. {way_out}"
         )
 
 
-def _size(count: int) -> str:
+def describe_size(count: int) -> str:
     if count >= 1000 ** len(_UNITS):
         return f"about 2^{count.bit_length() - 1} bytes"
     power = (len(str(count)) - 1) // 3

@@ -20,12 +20,21 @@ class Engine(Protocol):
 
 
 ENGINES: dict[str, Engine] = {"kernel": kernel, "xla": xla, "symmetric": symmetric}
+SCALING = ("expansion", "mps")  # they hold no state vector, and so give only expectation values
+
+
+def check_name(name: str) -> None:
+    if name not in ("auto", *ENGINES, *SCALING):
+        raise ValueError(f"`engine` must be one of {['auto', *ENGINES, *SCALING]}, got {name!r}.")
 
 
 def choose(name: str = "auto", symmetric_states: bool = False) -> str:
     """The engine that `name` stands for. For state vectors, "auto" is the kernel on a CPU, and else XLA."""
-    if name not in ("auto", *ENGINES):
-        raise ValueError(f"`engine` must be one of {['auto', *ENGINES]}, got {name!r}.")
+    check_name(name)
+    if name in SCALING and not symmetric_states:
+        raise ValueError(
+            f"The engine {name!r} gives only a plain perceptron's expectation values, not amplitudes."
+        )
     if name == "auto":
         return "symmetric" if symmetric_states else "kernel" if jax.default_backend() == "cpu" else "xla"
     if symmetric_states != (name == "symmetric"):

@@ -6,6 +6,7 @@ kernel's vectors and Numba's scalars alike.
 """
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -49,7 +50,7 @@ def from_euler(angles: jax.Array) -> jax.Array:
     """Angles `(..., 3)` to the gates exp(-i c Z) exp(-i b X) exp(-i a Z), shape `(..., 4)`."""
     a, b, c = angles[..., 0], angles[..., 1], angles[..., 2]
     turned = jnp.stack([b, c + a, c - a])
-    (cos_b, cos_sum, cos_gap), (sin_b, sin_sum, sin_gap) = jnp.cos(turned), jnp.sin(turned)
+    (cos_b, cos_sum, cos_gap), (sin_b, sin_sum, sin_gap) = cos_and_sin(turned)
     return jnp.stack([cos_b * cos_sum, -cos_b * sin_sum, sin_b * sin_gap, -sin_b * cos_gap], -1)
 
 
@@ -82,3 +83,35 @@ def cos_and_sinc(squared: jax.Array) -> tuple[jax.Array, jax.Array]:
         return reduce(lambda total, factor: total * near + factor, factors, jnp.zeros_like(near))
 
     return jnp.where(small, series(0), jnp.cos(angle)), jnp.where(small, series(1), jnp.sin(angle) / angle)
+
+
+def taylor_cos_and_sin(angle: Any, rounded: Callable[[Any], Any], is_double: bool) -> tuple[Any, Any]:
+    """Taylor series on [-pi/2, pi/2], to the last digit of the precision."""
+    half_turns = rounded(angle * (1 / math.pi))
+    rest = angle - half_turns * math.pi
+    sign = 1.0 - 2.0 * abs(half_turns - 2.0 * rounded(half_turns * 0.5))
+    square = rest * rest
+    fourth = square * square
+    terms = 12 if is_double else 8
+
+    def series(offset: int) -> Any:
+        # Two interleaved Horner sums halve the chain of dependent instructions.
+        factors = [(-1) ** k / math.factorial(2 * k + offset) for k in range(terms)]
+        even, odd = (reduce(lambda total, f: fourth * total + f, factors[k::2][::-1]) for k in (0, 1))
+        return square * odd + even
+
+    return sign * series(0), sign * rest * series(1)
+
+
+@jax.custom_jvp
+def cos_and_sin(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """On a CPU, XLA's own cosine and sine take one double at a time, and are several times slower."""
+    if angle.dtype != jnp.float64 or jax.default_backend() != "cpu":
+        return jnp.cos(angle), jnp.sin(angle)
+    return taylor_cos_and_sin(angle, jnp.round, is_double=True)
+
+
+@cos_and_sin.defjvp
+def _cos_and_sin_slopes(primals: Any, tangents: Any) -> Any:
+    cos, sin = cos_and_sin(primals[0])
+    return (cos, sin), (-sin * tangents[0], cos * tangents[0])

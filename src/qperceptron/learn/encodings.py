@@ -1,51 +1,124 @@
-"""From rows of data to input states."""
+"""From rows of data to a model's inputs."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
 
 from qperceptron.io.cells import bits_of
-from qperceptron.model import DensityMatrices, ProductStates, States, SymmetricStates
+from qperceptron.learn.batches import Selection
+from qperceptron.learn.samples import Samples
+from qperceptron.learn.scaling import Scaling
+from qperceptron.model import DensityMatrices, MatrixProductStates, ProductStates, States, SymmetricStates
 from qperceptron.model.arrays import as_array, as_numbers
-from qperceptron.model.states import as_states, count_inputs, is_register, weights
+from qperceptron.model.states import as_states, count_inputs, is_register, weights, with_quimb_converted
 
-ENCODINGS = ("bits", "states")
+OF_TABLES = ("features", "angle", "amplitude")
+ENCODINGS = ("bits", "states", *OF_TABLES)
 
 _TYPED_TOLERANCE = 1e-3  # on the norms of amplitudes that were rounded to four digits
+_NEARLY_NORMALISED = 0.05
+_OUTLIER = 6.0  # standard deviations. Further out, an angle would wrap around
+_INFERENCE_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An encoding, with what it learnt from the training rows."""
+
+    encoding: str
+    n_columns: int
+    width: int  # features, or input qubits
+    gives_products: bool
+    for_native: bool
+    scaling: Scaling | None
+
+    @classmethod
+    def fit(cls, encoding: str, samples: Samples, for_native: bool) -> "Encoder":
+        source, scaling = samples.source, None
+        width = source.shape[1] if encoding in OF_TABLES else count_inputs(source)
+        if encoding == "amplitude":
+            width = max(1, (width - 1).bit_length())
+        elif encoding in OF_TABLES:
+            rows, is_ranged = Selection(source, samples.rows), for_native or encoding == "angle"
+            scaling = Scaling.unit_range(rows) if is_ranged else Scaling.standard(rows, samples.weights)
+        gives_products = encoding == "angle" or isinstance(source, ProductStates)
+        return cls(encoding, source.shape[1], width, gives_products, for_native, scaling)
+
+    def check(self, X: Any, estimator: str) -> Any:
+        """New rows, checked."""
+        source = encode(X, self.encoding, self.width)
+        if self.encoding in OF_TABLES and source.shape[1] != self.n_columns:
+            raise ValueError(
+                f"X has {source.shape[1]} features, but {estimator} is expecting {self.n_columns} features as input."
+            )
+        return source
+
+    def __call__(self, rows: Any) -> Any:
+        """A model's inputs for some checked rows."""
+        if self.encoding == "amplitude":
+            padded = np.pad(
+                rows / abs(rows).max(1, keepdims=True), ((0, 0), (0, 2**self.width - self.n_columns))
+            )
+            return _normalised(padded)
+        if self.scaling is None:
+            return np.asarray(rows.amplitudes)[..., 1].astype(float) if self.for_native else rows
+        scaled = self.scaling.apply(rows)
+        if self.encoding == "features":
+            return scaled.clip(0, 1) if self.for_native else scaled.clip(-_OUTLIER, _OUTLIER)
+        angles = np.pi / 2 * scaled.clip(0, 1)
+        return ProductStates(np.stack([np.cos(angles), np.sin(angles)], -1))
 
 
 def infer_encoding(X: Any) -> str:
-    """Tell "bits" from "states". Data that could be either is refused."""
-    rows = as_rows(X)
-    if not isinstance(rows, np.ndarray) or rows.ndim == 3 or rows.dtype.kind == "c":
+    """Tell "bits", "states" and "features" apart. Data that could be either of the first two is refused."""
+    try:
+        rows = None if issparse(X) else as_rows(X)
+    except ValueError:
+        if isinstance(X, SymmetricStates) or as_array(X, "X").dtype.kind in "US":
+            raise
+        rows = None
+    if rows is None:
+        _as_table(X)  # it names the fault as scikit-learn does
+        return "features"
+    if not isinstance(rows, np.ndarray) or rows.ndim == 3:
         return "states"
-    stray = (rows != 0) & (rows != 1)
     could_be_states = is_register(rows.shape[1])
-    if not stray.any():
-        if could_be_states and (rows.sum(1) == 1).all():
+    if rows.dtype.kind == "c":
+        if not could_be_states:
             raise ValueError(
-                "Every row holds a single 1, so the rows could be shots or basis states. "
-                'Set the encoding to "bits" or "states".'
+                f"Complex data not supported, except as states, which have 2**N columns; got {rows.shape[1]}."
             )
-        return "bits"
-    # Data that is mostly one or the other goes on to the error that names its faulty row.
-    valid_bits = (~stray.any(1)).mean()
-    if could_be_states and (np.abs(weights(rows) - 1) <= _TYPED_TOLERANCE).mean() >= valid_bits:
         return "states"
-    if valid_bits >= 0.5:
-        return "bits"
-    row, column = np.argwhere(stray)[0]
-    raise ValueError(
-        f"The rows are neither bits (row {row} has {rows[row, column]} in column {column}) "
-        f"nor state vectors (2**N amplitudes with norm 1)."
-    )
+    rows = rows[:: -(-len(rows) // _INFERENCE_ROWS)]
+    are_bits = ((rows == 0) | (rows == 1)).all(1)
+    if are_bits.all() and could_be_states and (rows.sum(1) == 1).all():
+        raise ValueError(
+            'Every row holds a single 1, so the rows could be shots or basis states. Set the encoding to "bits" or "states".'
+        )
+    # Data that is nearly one or the other goes on to the error that names its faulty row.
+    normalised = (np.abs(weights(rows) - 1) <= _NEARLY_NORMALISED).mean() * could_be_states
+    if not are_bits.all() and normalised >= max(0.5, are_bits.mean()):
+        return "states"
+    return "bits" if (~are_bits).sum() <= max(1, 0.02 * len(rows)) and are_bits.mean() >= 0.5 else "features"
+
+
+def _as_table(X: Any) -> np.ndarray:
+    rows = check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False, input_name="X")
+    for start in range(0, len(rows), _INFERENCE_ROWS):
+        if len(wrong := np.argwhere(~np.isfinite(rows[start : start + _INFERENCE_ROWS]))):
+            raise ValueError(f"`X` holds NaN or infinity in row {start + wrong[0, 0]}, column {wrong[0, 1]}.")
+    return rows
 
 
 def as_rows(X: Any) -> States:
     """An array with a row for each sample, or a batch of states. Bit strings become rows of bits."""
+    X = with_quimb_converted(X)
     if isinstance(X, SymmetricStates):
-        raise ValueError("The classifier does not take `SymmetricStates`: train on them with `learn.train`.")
-    if isinstance(X, ProductStates | DensityMatrices):
+        raise ValueError("An estimator does not take `SymmetricStates`: train on them with `learn.train`.")
+    if isinstance(X, ProductStates | DensityMatrices | MatrixProductStates):
         return X
     rows = as_array(X, "X")
     if rows.dtype.kind == "O" and rows.size:
@@ -70,10 +143,19 @@ def _is_column_or_lattice(rows: np.ndarray) -> bool:
 
 
 def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
-    """Checked states, on the host. Amplitudes are normalised to the last digit."""
+    """A checked table, or checked states on the host, whose amplitudes are normalised to the last digit."""
     if encoding not in ENCODINGS:
         raise ValueError(f"`encoding` must be one of {['auto', *ENCODINGS]}, got {encoding!r}.")
+    if encoding in OF_TABLES:
+        table = _as_table(X)
+        if encoding == "amplitude" and not (filled := table.any(1)).all():
+            raise ValueError(
+                f'In row {filled.argmin()}, all values are zero, which gives no state. Use "features".'
+            )
+        return table
     rows = as_rows(X)
+    if isinstance(rows, MatrixProductStates) and encoding == "states":
+        return as_states(rows, n_inputs)
     if encoding == "bits":
         if not isinstance(rows, np.ndarray):
             raise ValueError(f'The encoding "bits" takes zeros and ones, got {type(rows).__name__}.')
@@ -99,12 +181,3 @@ def _normalised(states: Any) -> States:
     if isinstance(states, ProductStates):
         return ProductStates(np.asarray(states.amplitudes) / norms)
     return states / norms
-
-
-def distinct_shots(shots: ProductStates) -> tuple[ProductStates, np.ndarray]:
-    """The different rows among bit states, and for each original row its index in them."""
-    packed = np.ascontiguousarray(np.packbits(np.asarray(shots.amplitudes)[..., 1], axis=1))
-    _, first, inverse = np.unique(
-        packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
-    )
-    return shots[first], inverse

@@ -1,95 +1,146 @@
-"""The model file: an .npz archive with a JSON header. `docs/model-file.md` gives the format."""
+"""The model file. `docs/model-file.md` gives the format."""
 
-import json
+import os
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from qperceptron.io.files import PathLike, atomic_write, read_arrays
-from qperceptron.model import Perceptron
-from qperceptron.model.arrays import check_count
-from qperceptron.model.perceptron import PARAMETERS
+from qperceptron.io import Layout
+from qperceptron.io.archives import Format
+from qperceptron.io.files import PathLike
+from qperceptron.learn import packing
+from qperceptron.learn.encodings import ENCODINGS, Encoder
+from qperceptron.learn.observing import MEASURES, Observer
+from qperceptron.learn.readouts import Readout
+from qperceptron.rydberg import Device, Noise
 
-FORMAT = "qperceptron-model"
-VERSION = 1
-_KIND = "a qperceptron model file"
-
-
-def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, default=np.generic.item)
-    with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, header=np.array(text), **arrays)
+FORMAT = Format("qperceptron-model", "a qperceptron model file", 2)
 
 
-def _read_header(path: PathLike) -> dict[str, Any]:
+def save(estimator: Any, path: PathLike) -> None:
+    settings, arrays = estimator.get_params(deep=False), {}
+    is_classifier = hasattr(estimator, "classes_")
+    header = {
+        "estimator": "QPClassifier" if is_classifier else "QPRegressor",
+        "model": packing.pack(estimator.model_, "model", arrays),
+        "start": packing.pack(settings.pop("model"), "start", arrays),
+        "settings": settings | _plain_settings(estimator),
+        "encoding": estimator.encoding_,
+        "encoder": packing.pack(estimator.encoder_, "encoder", arrays),
+        "measure": estimator.measure_,
+        "readout": estimator.readout_.kind,
+        "layout": asdict(estimator.layout_),
+        "device": packing.pack(estimator.device_, "device", arrays),
+        "weight_decay": estimator.weight_decay_,
+        "shots_used": estimator.shots_used_,
+    }
+    arrays |= {
+        "readout/weights": estimator.readout_.weights,
+        "readout/bias": estimator.readout_.bias,
+        "loss_curve": estimator.loss_curve_,
+        "validation_curve": estimator.validation_curve_,
+    }
+    if is_classifier:
+        arrays["classes"] = packing.pack_classes(estimator.classes_)
+    else:
+        header["target_scaling"] = packing.pack(estimator.target_scaling_, "target_scaling", arrays)
+        header["target_shape"] = estimator.target_shape_
+    FORMAT.write(path, header, arrays)
+
+
+def _plain_settings(estimator: Any) -> dict[str, Any]:
+    """The settings that JSON cannot hold as they are."""
+    device, weights = estimator.device, getattr(estimator, "class_weight", None)
+    plain = {
+        "taus": None if estimator.taus is None else np.asarray(estimator.taus, float).tolist(),
+        "optimizer": estimator.optimizer if isinstance(estimator.optimizer, str) else "custom",
+        "random_state": estimator.random_state
+        if isinstance(estimator.random_state, int | np.integer)
+        else None,
+        "checkpoint": estimator.checkpoint and os.fspath(estimator.checkpoint),
+        "noise": estimator.noise and asdict(estimator.noise),
+        "device": device
+        if isinstance(device, str | None) or not estimator.device_
+        else estimator.device_.to_dict(),
+    }
+    if weights is not None and not isinstance(weights, str):
+        plain["class_weight"] = list(weights.items())
+    return plain
+
+
+def read(path: PathLike, estimators: dict[str, Any]) -> Any:
+    """The saved estimator, whose class is among `estimators`."""
+    header, arrays = FORMAT.read(path)
     try:
-        header = json.loads(str(read_arrays(path, _KIND, ("header",))["header"]))
-    except json.JSONDecodeError:
-        header = None
-    if not isinstance(header, dict) or header.get("format") != FORMAT:
-        raise ValueError(f"{path} is not {_KIND}: its header is of another format.")
-    return header
-
-
-def is_model_file(path: PathLike) -> bool:
-    try:
-        _read_header(path)
-    except ValueError:
-        return False
-    return True
-
-
-def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays."""
-    header = _read_header(path)
-    if header.get("version") != VERSION:
-        raise ValueError(
-            f"{path} has format version {header.get('version')!r}, but this release reads version {VERSION}. "
-            "Upgrade qperceptron."
+        return _restore(
+            _from_version_1(header, arrays) if header["version"] == 1 else header, arrays, estimators
         )
-    return header, read_arrays(path, _KIND)
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(f"The model file {path} is damaged: {reason}.") from None
 
 
-def pack_perceptron(model: Perceptron, prefix: str) -> dict[str, np.ndarray]:
-    """Its parameters as stored, so ties survive, with the masks of trainable entries."""
-    arrays = {f"{prefix}/sizes": np.array([model.n_inputs, model.n_outputs, model.n_layers])}
-    for name in PARAMETERS:
-        arrays[f"{prefix}/{name}"] = np.asarray(getattr(model, name))
-        arrays[f"{prefix}/trainable/{name}"] = getattr(model.trainable(), name)
-    return arrays
+def _from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Version 1 held a plain perceptron for bits or states."""
+    perceptron, n_inputs = {"type": "Perceptron"}, int(arrays["model/sizes"][0])
+    are_bits = header["encoding"] == "bits"
+    encoder = {
+        "type": "Encoder",
+        "encoding": header["encoding"],
+        "n_columns": n_inputs if are_bits else 2**n_inputs,
+        "width": n_inputs,
+        "gives_products": are_bits,
+        "for_native": False,
+        "scaling": None,
+    }
+    decay = header["settings"]["weight_decay"]
+    return header | {
+        "model": perceptron,
+        "start": perceptron if "start/sizes" in arrays else None,
+        "encoder": encoder,
+        "measure": "outputs",
+        "device": None,
+        "weight_decay": (2.0 if are_bits else 0.2) if decay is None else decay,
+        "shots_used": 0,
+    }
 
 
-def unpack_perceptron(arrays: dict[str, np.ndarray], prefix: str) -> Perceptron:
-    n_inputs, n_outputs, n_layers = sizes = arrays[f"{prefix}/sizes"].tolist()
-    for size in sizes:
-        check_count(size, f"{prefix}/sizes")
-    stored: dict[str, Any] = {name: finite(arrays, f"{prefix}/{name}") for name in PARAMETERS}
-    model = Perceptron(**stored, n_inputs=n_inputs, n_outputs=n_outputs, n_layers=n_layers)
-    model.check_shapes()
-    return model.freeze(**{name: ~arrays[f"{prefix}/trainable/{name}"] for name in PARAMETERS})
+def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray], estimators: dict[str, Any]) -> Any:
+    if (
+        header["estimator"] not in estimators
+        or header["encoding"] not in ENCODINGS
+        or header["measure"] not in MEASURES
+    ):
+        raise ValueError(f"it holds a {header['estimator']} with the encoding {header['encoding']!r}")
+    settings = dict(header["settings"])
+    for name, convert in ("noise", lambda given: Noise(**given)), ("device", Device.from_dict):
+        if isinstance(settings.get(name), dict):
+            settings[name] = convert(settings[name])
+    if isinstance(settings.get("class_weight"), list):
+        settings["class_weight"] = dict(packing.as_tuples(settings["class_weight"]))
+    estimator = estimators[header["estimator"]](
+        **settings, model=packing.unpack(header["start"], "start", arrays)
+    )
+    estimator._check_settings()
+    for name in "model", "encoder", "device", *["target_scaling"] * ("target_shape" in header):
+        setattr(estimator, f"{name}_", packing.unpack(header[name], name, arrays))
+    for name in "measure", "weight_decay", "shots_used":
+        setattr(estimator, f"{name}_", header[name])
+    estimator.layout_ = Layout(**header["layout"])
+    estimator.loss_curve_, estimator.validation_curve_ = arrays["loss_curve"], arrays["validation_curve"]
+    if header["estimator"] == "QPClassifier":
+        estimator.classes_ = packing.unpack_classes(arrays["classes"])
+        count = len(estimator.classes_)
+    else:
+        estimator.target_shape_, count = tuple(header["target_shape"]), len(estimator.target_scaling_.centre)
 
-
-def finite(arrays: dict[str, np.ndarray], name: str) -> Any:
-    if arrays[name].dtype not in (np.float32, np.float64) or not np.isfinite(arrays[name]).all():
-        raise ValueError(f"`{name}` must hold finite floating-point numbers")
-    return arrays[name]
-
-
-def pack_classes(classes: np.ndarray) -> np.ndarray:
-    """Arrays of Python objects would need pickle, so they become one JSON text."""
-    if classes.dtype != object:
-        return classes
-
-    def plain(label: Any) -> Any:
-        if isinstance(label, np.number | np.bool_):
-            return label.item()
-        raise ValueError(f"Cannot save the label {label!r}: use text, numbers, booleans, or tuples of them.")
-
-    return np.array(json.dumps(classes.tolist(), default=plain))
-
-
-def unpack_classes(packed: np.ndarray) -> np.ndarray:
-    def hashable(label: Any) -> Any:
-        return tuple(map(hashable, label)) if isinstance(label, list) else label
-
-    return packed if packed.ndim else np.fromiter(map(hashable, json.loads(str(packed))), object)
+    weights, bias = packing.finite(arrays, "readout/weights"), packing.finite(arrays, "readout/bias")
+    estimator.readout_ = Readout(weights, bias, header["readout"], count)
+    observer, n_scores = Observer(estimator.measure_), Readout.count_scores(header["readout"], count)
+    if not isinstance(estimator.encoder_, Encoder):
+        raise ValueError("it has no encoder")
+    observer.check(estimator.model_, estimator.encoder_.width, noisy=False)
+    if (weights.shape, bias.shape) != ((*observer.shape(estimator.model_), n_scores), (n_scores,)):
+        raise ValueError("its readout does not fit its model and classes")
+    return estimator

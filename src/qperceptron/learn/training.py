@@ -1,19 +1,24 @@
 """Gradient training of any pytree that holds perceptrons."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from qperceptron.model import Perceptron
+from qperceptron.io.files import PathLike
+from qperceptron.learn import batches, stepping
+from qperceptron.learn.checkpoints import Checkpoint
 from qperceptron.model.arrays import check_count, check_positive
 
 Model = TypeVar("Model")
@@ -25,6 +30,7 @@ OPTIMIZERS = {
     "adagrad": optax.adagrad(1.0, initial_accumulator_value=0.0),
     "sgd": optax.sgd(1.0),
 }
+SECONDS_BETWEEN_CHECKPOINTS = 3.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,19 @@ class TrainResult(Generic[Model]):
     losses: np.ndarray
     validation_losses: np.ndarray
     best_epoch: int
+    steps: int
+
+
+class _State(NamedTuple):
+    """All that changes in a run. It is replaced whole, so an interrupt never finds it half done."""
+
+    moving: Any  # the parameters, and the optimiser's state
+    best: Any
+    step: int
+    best_epoch: int
+    total: float  # of this epoch's losses so far
+    losses: Any
+    validation_losses: Any
 
 
 def train(
@@ -49,6 +68,11 @@ def train(
     batch_size: int | None = None,
     validation: Sequence[Any] | None = None,
     patience: int | None = None,
+    stochastic: bool = False,
+    gradient: str = "autodiff",
+    coupling_rate: float = 1.0,
+    checkpoint: PathLike | Checkpoint | None = None,
+    devices: Sequence[Any] | None = None,
     seed: int | np.random.Generator | None = None,
     progress: bool = False,
 ) -> TrainResult[Model]:
@@ -66,7 +90,14 @@ def train(
             is filled up with rows from the first.
         validation: Like `data`. The model with the lowest loss on it is returned.
         patience: Stop after this many epochs without a new lowest validation loss.
-        seed: For the shuffling.
+        stochastic: Pass the loss a keyword `key`, for noise and shots. Each step has a new one.
+        gradient: "autodiff", or "spsa", which takes two values of the loss in a step and no derivative.
+        coupling_rate: A factor on the steps of couplings. With N inputs, about 1 / sqrt(N) keeps training stable.
+        checkpoint: A file that is written every few seconds, at the end and on an interrupt. If it exists, the
+            run resumes from it, and ends as an unbroken run would.
+        devices: JAX devices that divide each batch's rows, such as `jax.devices()`. With several processes,
+            each calls this with the same data and seed.
+        seed: For the shuffling and the keys.
         progress: Show a progress bar on standard error.
 
     Examples:
@@ -84,40 +115,165 @@ def train(
     if patience is not None and validation is None:
         raise ValueError("`patience` needs `validation` data to watch.")
 
-    model = jax.tree.map(lambda leaf: jnp.asarray(leaf) if eqx.is_inexact_array(leaf) else leaf, model)
-    state = transformation.init(eqx.filter(model, eqx.is_inexact_array))
-    epoch_batches = _shuffled_batches(data, batch_size, np.random.default_rng(seed))
-    losses: list[float] = []
-    validation_losses: list[float] = []
-    best, best_epoch, step = model, 0, 0
+    if gradient not in ("autodiff", "spsa"):
+        raise ValueError(f'`gradient` must be "autodiff" or "spsa", got {gradient!r}.')
+    check_positive(coupling_rate, "coupling_rate")
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+        checkpoint = Checkpoint(checkpoint)
+    if seed is None and devices and jax.process_count() > 1:
+        raise ValueError("Several processes need one `seed`, to shuffle alike.")
+
+    count = batches.count_rows(data)
+    n_batches = -(-count // (batch_size or count))
+    rng = np.random.default_rng(checkpoint.seed if seed is None and checkpoint else seed)
+    run = _Run(
+        model, loss, penalty, transformation, stochastic, gradient == "spsa", tuple(devices or ()), rng
+    )
+    state = _State(run.start, run.start, 0, 0, 0.0, [], [])
+    if checkpoint is not None:
+        identity = {
+            "data": batches.digest(data),
+            "validation": validation and batches.digest(validation),
+            "shapes": [list(array.shape) for array in run.start],
+            "batches": n_batches,
+            "learning_rate": float(rate(0)),
+            "method": [
+                optimizer if isinstance(optimizer, str) else "custom",
+                gradient,
+                stochastic,
+                coupling_rate,
+            ],
+            "seed": batches.digest([np.frombuffer(repr(rng.bit_generator.state).encode(), np.uint8)]),
+        }
+        state = run.restored(checkpoint.resume(identity, run.named(state)))
+        if state.step > epochs * n_batches:
+            raise ValueError(f"The checkpoint {checkpoint.path} is already past {epochs} epochs.")
+
+    def is_done(state: _State) -> bool:
+        stale = patience is not None and len(state.losses) - state.best_epoch >= patience
+        return stale or state.step >= epochs * n_batches
+
+    rows = batches.shuffled_rows(count, n_batches, rng)
+    for _ in islice(rows, state.step):
+        pass
+    whole = run.placed(batches.take(data, slice(None))) if n_batches == 1 else None
+    saved_step, saved_at = state.step if state.step else -1, time.monotonic()
     with _progress_bar(progress) as bar:
         task = bar.add_task("", total=epochs)
-        for epoch, batches in zip(range(1, epochs + 1), epoch_batches, strict=False):
-            values = []
-            for batch in batches:
-                clock = np.asarray(step), np.asarray(rate(step), float)
-                model, state, value = _step(model, state, clock, batch, loss, penalty, transformation)
-                values.append(float(value))
-                step += 1
-                if not math.isfinite(values[-1]):
+        try:
+            while not is_done(state):
+                batch = batches.take(data, next(rows)) if whole is None else whole
+                moving, value = run.step(state.moving, (state.step, rate(state.step), coupling_rate), batch)
+                if not math.isfinite(value):
                     raise ValueError(
-                        f"The loss became {values[-1]} in epoch {epoch}. Lower the learning rate."
+                        f"The loss became {value} in epoch {len(state.losses) + 1}. Lower the learning rate."
                     )
-            losses.append(float(np.mean(values)))
-            status = f"loss {losses[-1]:.4f}"
-            if validation is not None:
-                validation_losses.append(_mean_loss(model, loss, validation, batch_size))
-                status += f", validation {validation_losses[-1]:.4f}"
-            if (
-                validation is None
-                or not best_epoch
-                or validation_losses[-1] < validation_losses[best_epoch - 1]
-            ):
-                best, best_epoch = model, epoch
-            bar.update(task, advance=1, description=status)
-            if patience is not None and epoch - best_epoch >= patience:
-                break
-    return TrainResult(best, np.array(losses), np.array(validation_losses), best_epoch)
+                later = state._replace(moving=moving, step=state.step + 1, total=state.total + value)
+                if later.step % n_batches == 0:
+                    score = None if validation is None else run.mean_loss(moving, validation, batch_size)
+                    later = _end_epoch(later, n_batches, score)
+                    status = f"loss {later.losses[-1]:.4f}" + (
+                        "" if score is None else f", validation {score:.4f}"
+                    )
+                    bar.update(task, completed=len(later.losses), description=status)
+                state = later
+                if checkpoint is not None and time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+                    checkpoint.save(run.named(state))
+                    saved_step, saved_at = state.step, time.monotonic()
+        finally:
+            if checkpoint is not None and state.step != saved_step:
+                checkpoint.save(run.named(state))
+    curves = np.array(state.losses), np.array(state.validation_losses)
+    return TrainResult(run.model(state.best), *curves, state.best_epoch, state.step)
+
+
+def _end_epoch(state: _State, n_batches: int, score: float | None) -> _State:
+    losses, scores = [*state.losses, state.total / n_batches], state.validation_losses
+    if score is None or not state.best_epoch or score < scores[state.best_epoch - 1]:
+        state = state._replace(best=state.moving, best_epoch=len(losses))
+    return state._replace(
+        total=0.0, losses=losses, validation_losses=scores if score is None else [*scores, score]
+    )
+
+
+class _Run:
+    """A model, its loss and its optimiser, as the flat lists of arrays that compiled steps take."""
+
+    def __init__(
+        self,
+        model: Any,
+        loss: Loss,
+        penalty: Loss | None,
+        optimizer: Any,
+        stochastic: bool,
+        spsa: bool,
+        devices: tuple[Any, ...],
+        rng: np.random.Generator,
+    ) -> None:
+        parameters, self._rest = eqx.partition(model, eqx.is_inexact_array)
+        parameters = jax.tree.map(jnp.asarray, parameters)
+        moving = parameters, optimizer.init(parameters)
+        constants, fixed = eqx.partition((self._rest, loss, penalty), eqx.is_array)
+        others, fixed_structure = jax.tree.flatten(fixed)
+        structure = jax.tree.structure((moving, constants))
+        self._recipe = stepping.Recipe(
+            structure, (fixed_structure, tuple(others)), optimizer, stochastic, spsa, devices
+        )
+        self._sharding = (
+            NamedSharding(Mesh(np.array(devices), ("rows",)), PartitionSpec()) if devices else None
+        )
+        leaves, self._structure = jax.tree.flatten(moving)
+        self.start = self.placed([np.asarray(leaf) for leaf in leaves])
+        self._constants = self.placed(jax.tree.leaves(constants))
+        self._seed = np.uint32(rng.integers(2**32) if stochastic or spsa else 0)
+        self._plan(self.start)
+
+    def placed(self, tree: Any) -> Any:
+        """On the device, or whole on each of them."""
+        if self._sharding is None:
+            return jax.device_put(tree)
+        return jax.tree.map(
+            lambda array: jax.make_array_from_process_local_data(
+                self._sharding, np.asarray(array), np.shape(array)
+            ),
+            tree,
+        )
+
+    def model(self, moving: Any) -> Any:
+        parameters = self._structure.unflatten(moving)[0]
+        return eqx.combine(jax.tree.map(lambda array: array.addressable_data(0), parameters), self._rest)
+
+    def step(self, moving: Any, clock: tuple[int, float, float], batch: Any) -> tuple[Any, float]:
+        if any(self._recipe.counts):
+            self._plan(moving)
+        moving, value = self._step(moving, self._constants, np.array(clock, float), self._seed, batch)
+        return moving, float(value)
+
+    def mean_loss(self, moving: Any, data: Sequence[Any], batch_size: int | None) -> float:
+        self._plan(moving)
+        count, evaluate = batches.count_rows(data), stepping.compiled_loss(replace(self._recipe, devices=()))
+        local = [[array.addressable_data(0) for array in arrays] for arrays in (moving, self._constants)]
+        parts = list(batches.chunks(count, batch_size or count))
+        values = [float(evaluate(*local, batches.take(data, rows), self._seed)) for rows in parts]
+        return float(np.average(values, weights=[rows.stop - rows.start for rows in parts]))
+
+    def named(self, state: _State) -> _State:
+        """With the arrays in their structure, which names them in a checkpoint."""
+        moving, best = map(self._structure.unflatten, (state.moving, state.best))
+        return state._replace(
+            moving=moving,
+            best=best,
+            losses=np.array(state.losses),
+            validation_losses=np.array(state.validation_losses),
+        )
+
+    def restored(self, named: _State) -> _State:
+        moving, best = (self.placed(jax.tree.leaves(each)) for each in named[:2])
+        return _State(moving, best, *(np.asarray(each).tolist() for each in named[2:]))
+
+    def _plan(self, moving: Any) -> None:
+        self._recipe = replace(self._recipe, counts=stepping.plan_counts(self.model(moving)))
+        self._step = stepping.compiled_step(self._recipe)
 
 
 def _resolve_optimizer(optimizer: Any, learning_rate: Any) -> tuple[Any, Callable[[int], float]]:
@@ -131,76 +287,6 @@ def _resolve_optimizer(optimizer: Any, learning_rate: Any) -> tuple[Any, Callabl
         return OPTIMIZERS[optimizer], learning_rate
     check_positive(learning_rate, "learning_rate")
     return OPTIMIZERS[optimizer], lambda _: learning_rate
-
-
-@eqx.filter_jit
-def _step(
-    model: Any, state: Any, clock: Any, batch: Any, loss: Loss, penalty: Loss | None, optimizer: Any
-) -> tuple[Any, Any, Any]:
-    step, rate = clock
-    parameters, rest = eqx.partition(model, eqx.is_inexact_array)
-
-    def objective(parameters: Any) -> jax.Array:
-        whole = eqx.combine(parameters, rest)
-        return loss(whole, *batch) + (0 if penalty is None else penalty(whole, step))
-
-    value, gradient = jax.value_and_grad(objective)(parameters)
-    # Line searches, as in L-BFGS, need the extra arguments.
-    updates, state = optax.with_extra_args_support(optimizer).update(
-        gradient, state, parameters, value=value, grad=gradient, value_fn=objective
-    )
-    updates = jax.tree.map(lambda update: (rate * update).astype(update.dtype), updates)
-    updates = jax.tree.map(_hold_frozen, updates, is_leaf=lambda node: isinstance(node, Perceptron))
-    return eqx.apply_updates(model, updates), state, value
-
-
-def _hold_frozen(updates: Any) -> Any:
-    """A zero gradient is not enough: an optimiser may add weight decay or noise."""
-    if not isinstance(updates, Perceptron):
-        return updates
-    return jax.tree.map(lambda update, free: jnp.where(free, update, 0), updates, updates.trainable())
-
-
-@eqx.filter_jit
-def _evaluate(model: Any, loss: Loss, batch: Any) -> jax.Array:
-    return loss(model, *batch)
-
-
-def _mean_loss(model: Any, loss: Loss, data: Sequence[Any], batch_size: int | None) -> float:
-    count = _count_rows(data)
-    size = batch_size or count
-    starts = range(0, count, size)
-    values = [float(_evaluate(model, loss, _take(data, slice(start, start + size)))) for start in starts]
-    return float(np.average(values, weights=[min(size, count - start) for start in starts]))
-
-
-def _shuffled_batches(data: Sequence[Any], batch_size: int | None, rng: np.random.Generator) -> Iterator[Any]:
-    """For each epoch, its batches."""
-    count = _count_rows(data)
-    n_batches = -(-count // (batch_size or count))
-    whole = jax.device_put(tuple(data)) if n_batches == 1 else None
-    while True:
-        if whole is not None:
-            yield [whole]
-        else:
-            order = np.resize(rng.permutation(count), (n_batches, -(-count // n_batches)))
-            yield (_take(data, rows) for rows in order)
-
-
-def _take(data: Sequence[Any], rows: Any) -> tuple[Any, ...]:
-    return jax.tree.map(lambda array: array[rows], tuple(data))
-
-
-def _count_rows(data: Sequence[Any]) -> int:
-    arrays = jax.tree.leaves(data)
-    if not isinstance(data, tuple | list) or not all(getattr(array, "ndim", 0) for array in arrays):
-        raise ValueError("Data must be a tuple of arrays or batches of states, such as `(states, labels)`.")
-    counts = {len(array) for array in arrays} or {1}
-    if len(counts) > 1 or 0 in counts:
-        raise ValueError(
-            f"All data must have the same number of rows, and at least one; got {sorted(counts)}."
-        )
-    return counts.pop()
 
 
 def _progress_bar(show: bool) -> Progress:

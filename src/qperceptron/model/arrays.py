@@ -81,12 +81,14 @@ def as_finite(value: Any, name: str, ndim: int) -> np.ndarray:
     return np.asarray(array, float)
 
 
-def map_in_batches(function: Callable[[np.ndarray], Any], count: int, limit: int) -> np.ndarray:
+def map_in_batches(
+    function: Callable[[np.ndarray], Any], count: int, limit: int, least: int = 1
+) -> np.ndarray:
     """Join `function(rows)` over batches of range(count), which all have one size of at most `limit`.
 
     The size is a power of two, and rows repeat to fill it. That bounds both memory and compilations.
     """
-    size = 1 << min(max(int(limit), 1).bit_length() - 1, (count - 1).bit_length())
+    size = 1 << min(max(int(limit), 1).bit_length() - 1, (max(count, least) - 1).bit_length())
     return np.concatenate(
         [function(rows) for rows in np.resize(np.arange(count), (-(-count // size), size))]
     )[:count]

@@ -18,23 +18,26 @@ def obstacles(model: Perceptron) -> list[str]:
     return [reason for reason, holds in reasons.items() if holds]
 
 
-def circuit(arrays: dict[str, np.ndarray], tau: float, state: np.ndarray) -> str:
-    """Prepare `state`, a vector or each qubit's amplitudes, run the layers, and measure the outputs.
+def circuit(
+    arrays: dict[str, np.ndarray], tau: float, state: np.ndarray, offsets: np.ndarray, all_qubits: bool
+) -> str:
+    """Prepare `state`, a vector or each qubit's amplitudes, run the layers, and measure the outputs or all qubits.
 
-    Qubit k is q[k], and output m is measured into c[m]. The global phase is dropped.
+    Qubit k is q[k], and the measured ones go into c in their order. The global phase is dropped.
     """
     _, n_outputs, n_inputs = arrays["couplings"].shape
+    measured = range(0 if all_qubits else n_inputs, n_inputs + n_outputs)
     lines = [
         "OPENQASM 3.0;",
         'include "stdgates.inc";',
         f"qubit[{n_inputs + n_outputs}] q;",
-        f"bit[{n_outputs}] c;",
+        f"bit[{len(measured)}] c;",
     ]
     parts = [(state, range(n_inputs))] if state.ndim == 1 else [(pair, [k]) for k, pair in enumerate(state)]
     for amplitudes, qubits in parts:
         lines += _prepare(amplitudes.astype(complex), qubits)
     for layer, (first, second) in enumerate(arrays["angles"]):
-        lines += _rotations(first)
+        lines += _rotations(first + offsets[layer])
         for m, couplings in enumerate(arrays["couplings"][layer]):
             controls = np.flatnonzero(couplings)
             signs = 1 - 2 * (np.arange(2 ** len(controls))[:, None] >> np.arange(len(controls))[::-1] & 1)
@@ -46,7 +49,7 @@ def circuit(arrays: dict[str, np.ndarray], tau: float, state: np.ndarray) -> str
             for gate, angles in ("ry", -tilt), ("rz", 2 * tau * np.hypot(field, drive)), ("ry", tilt):
                 lines += _multiplexed(gate, angles, controls.tolist(), n_inputs + m)
         lines += _rotations(second)
-    lines += [f"c[{m}] = measure q[{n_inputs + m}];" for m in range(n_outputs)]
+    lines += [f"c[{k}] = measure q[{qubit}];" for k, qubit in enumerate(measured)]
     return "\n".join(lines) + "\n"
 
 

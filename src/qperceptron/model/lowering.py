@@ -12,9 +12,10 @@ Arrays = dict[str, jax.Array]
 
 def rotations(angles: jax.Array, offsets: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
     """The gates U1 and U2, each of shape `(layers, states or 1, qubits, 4)`."""
-    angles = angles[None] if offsets is None else angles[None] + offsets
-    first, second = jnp.unstack(gates.from_euler(angles).swapaxes(0, 1), axis=2)
-    return first, second
+    if offsets is None:
+        first, second = jnp.unstack(gates.from_euler(angles[:, None]), axis=2)
+        return first, second
+    return gates.from_euler(angles[:, None, 0] + offsets.swapaxes(0, 1)), gates.from_euler(angles[:, None, 1])
 
 
 def pulse(arrays: Arrays) -> ConditionalRotation:

@@ -12,13 +12,21 @@ import numpy as np
 
 from qperceptron import engines
 from qperceptron.compiling import jit
+from qperceptron.engines.matrix_product import Truncation
 from qperceptron.engines.program import Program
 from qperceptron.limits import check_fits
-from qperceptron.model import lowering, running
+from qperceptron.model import engine_choice, lowering, running
 from qperceptron.model.arrays import Array, as_real, check_count, check_positive, is_traced
 from qperceptron.model.observables import Measurement, Observables
 from qperceptron.model.splitting import Splittable
-from qperceptron.model.states import DensityMatrices, States, SymmetricStates, as_states, guard_traced
+from qperceptron.model.states import (
+    DensityMatrices,
+    ProductStates,
+    States,
+    SymmetricStates,
+    as_states,
+    guard_traced,
+)
 
 # For each parameter, the axes along which it can be tied.
 _AXES = {
@@ -50,7 +58,6 @@ class Perceptron(Splittable):
     Examples:
         An output that flips exactly when input 0 is |0>:
 
-        >>> from qperceptron import ProductStates
         >>> model = Perceptron.from_arrays(
         ...     angles=np.zeros((1, 2, 3, 3)),
         ...     couplings=[[[1, 0]]],
@@ -99,7 +106,7 @@ class Perceptron(Splittable):
             drive: In rad/us, shape `(L, M)`.
             taus: Evolution times in us, shape `(T,)`.
             input_drive: The inputs' Rabi frequencies in rad/us, shape `(L, N)`. None keeps pulses exact.
-            tolerance: With an input drive, the largest error of the final state.
+            tolerance: The largest error of a value, where pulses are split or the engine holds no state vector.
         """
         check_positive(tolerance, "tolerance")
         given = dict(zip(PARAMETERS, (angles, couplings, detuning, drive, taus, input_drive), strict=True))
@@ -164,12 +171,37 @@ class Perceptron(Splittable):
             states: An array `(B, 2**N)`, `ProductStates`, `DensityMatrices` or `SymmetricStates`.
             observables: A `PauliSum`, a string such as "X0 Z1", a dict of strings and coefficients, or a
                 list of these. By default, Z on each output.
-            offsets: Added to the angles for each state, shape `(B, L, 2, N + M, 3)`: data re-uploading.
-            engine: "kernel" (the default on a CPU) or "xla", which also has forward and higher derivatives.
+            offsets: Added to U1's angles for each state, shape `(B, L, N + M, 3)`: data re-uploading.
+            engine: "auto" takes the cheapest; see `explain`. "kernel" and "xla" hold state vectors, and "xla"
+                also has forward and higher derivatives. "expansion" and "mps" scale to long chains.
         """
         return self._start(
             states, Measurement.of(observables, self.n_inputs, self.n_outputs), offsets, engine
         )
+
+    def expect_truncated(
+        self, states: Any, *, max_bond: int | None = None, observables: Observables | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        """`expect` on the matrix-product engine, and the weight that it cut from each state, shape `(B, T)`.
+
+        Bonds follow the model's `tolerance`, up to `max_bond`.
+        """
+        states, measurement = (
+            as_states(states, self.n_inputs),
+            Measurement.of(observables, self.n_inputs, self.n_outputs),
+        )
+        if max_bond is None:
+            engine_choice.choose(self, states, measurement.strings, "mps")
+        else:
+            check_count(max_bond, "max_bond")
+            engine_choice.check_chain(self, states, measurement.strings)
+        return _run_truncated(self, states, measurement, max_bond)
+
+    def explain(self, states: Any, *, observables: Observables | None = None) -> str:
+        """Which engine `expect` picks for these states, and what each would cost."""
+        measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
+        found = engine_choice.options(self, as_states(states, self.n_inputs), measurement.strings)
+        return "\n".join([f"The engine is {found[0].engine}.", *(f"  {option}" for option in found)])
 
     def evolve(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
         """Final amplitudes, shape `(B, T, 2**(N + M))`, global phase included.
@@ -285,18 +317,27 @@ class Perceptron(Splittable):
                     f"`{name}` has shape {shape}, which is neither {full} nor a tied form of it."
                 )
 
+    def check_offsets(self, offsets: Any, states: States) -> jax.Array | None:
+        """`offsets` as an array, if they fit the model and the states."""
+        if offsets is None:
+            return None
+        offsets, shape = (
+            as_real(offsets, "offsets"),
+            (len(states), self.n_layers, self.n_inputs + self.n_outputs, 3),
+        )
+        if offsets.shape != shape:
+            raise ValueError(f"`offsets` must have shape {shape}, got {offsets.shape}.")
+        if isinstance(states, DensityMatrices | SymmetricStates):
+            raise ValueError(f"`offsets` do not go with `{type(states).__name__}`.")
+        return offsets
+
     def _ready(self) -> "Perceptron":
         return self if self.input_drive is None else self._with_steps()
 
     def _start(self, states: Any, measurement: Measurement | None, offsets: Any, engine: str) -> jax.Array:
         states = as_states(states, self.n_inputs)
-        if offsets is not None:
-            offsets, shape = as_real(offsets, "offsets"), (len(states), *self._full_shapes()["angles"])
-            if offsets.shape != shape:
-                raise ValueError(f"`offsets` must have shape {shape}, got {offsets.shape}.")
-            if isinstance(states, DensityMatrices | SymmetricStates):
-                raise ValueError("`offsets` need state vectors or `ProductStates`.")
-        engine = self._engine_for(states, engine)
+        offsets = self.check_offsets(offsets, states)
+        engine = self._engine_for(states, measurement, engine)
         return _run(self._ready(), states, measurement, offsets, engine, is_traced(states))
 
     def _known(self, name: str) -> str:
@@ -306,13 +347,15 @@ class Perceptron(Splittable):
             )
         return name
 
-    def _engine_for(self, states: States, name: str) -> str:
+    def _engine_for(self, states: States, measurement: Measurement | None, name: str) -> str:
         symmetric = isinstance(states, SymmetricStates)
         if symmetric and (self.couplings.shape[2] > 1 or self.angles.shape[2] > 1 + self.n_outputs):
             raise ValueError(
                 '`SymmetricStates` need equal inputs: use `model.tie(angles="inputs", couplings="inputs")`.'
             )
-        return engines.choose(name, symmetric)
+        if measurement is None:
+            return engines.choose(name, symmetric)
+        return engine_choice.choose(self, states, measurement.strings, name)
 
     def _stored(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in PARAMETERS if getattr(self, name) is not None}
@@ -350,7 +393,22 @@ def _run(
         model = replace(model, taus=guard_traced(model.taus, states))
     if measurement is None:
         return running.evolve(model.program(offsets), states, engine)
-    return running.expect(model.program(offsets), states, measurement, engine)
+    program, truncation = model.program(offsets), Truncation(model.tolerance, None)
+    if engine == "mps":
+        return running.expect_truncated(program, states, measurement, truncation)[0]
+    if engine == "expansion":
+        assert isinstance(states, ProductStates)
+        return running.expect_expanded(program, states, measurement, model.tolerance)
+    return running.expect(program, states, measurement, engine)
+
+
+@partial(jit, static_argnames="max_bond")
+def _run_truncated(
+    model: Perceptron, states: States, measurement: Measurement, max_bond: int | None
+) -> tuple[jax.Array, jax.Array]:
+    return running.expect_truncated(
+        model.program(), states, measurement, Truncation(model.tolerance, max_bond)
+    )
 
 
 @partial(jit, static_argnames="engine")

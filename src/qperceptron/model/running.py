@@ -9,12 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron import engines
+from qperceptron.engines import expansion, matrix_product
 from qperceptron.engines.program import TIMES, Program, Rotation, axis_length
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.limits import check_fits
 from qperceptron.model.arrays import is_traced
 from qperceptron.model.observables import Measurement
-from qperceptron.model.states import DensityMatrices, ProductStates, States, as_states, as_vectors
+from qperceptron.model.states import (
+    DensityMatrices,
+    MatrixProductStates,
+    ProductStates,
+    States,
+    as_states,
+    as_vectors,
+    count_inputs,
+)
 
 _einsum = partial(jnp.einsum, precision="highest")
 
@@ -26,6 +35,21 @@ def expect(program: Program, states: States, measurement: Measurement, engine: s
         return _einsum("tkij,bji->btk", operators, states.matrices).real
     _check_fits(program, len(states), engine, outputs=0)
     return measurement.combine(engines.ENGINES[engine].expect(program, _dense(states), measurement.strings))
+
+
+def expect_expanded(
+    program: Program, states: ProductStates, measurement: Measurement, tolerance: float
+) -> jax.Array:
+    program, (amplitudes,) = _same_precision(program, (states.amplitudes,))
+    return measurement.combine(expansion.expect(program, amplitudes, measurement.strings, tolerance))
+
+
+def expect_truncated(
+    program: Program, states: States, measurement: Measurement, truncation: matrix_product.Truncation
+) -> tuple[jax.Array, jax.Array]:
+    program, states = _same_precision(program, states)
+    values, lost = matrix_product.expect(program, _chains(states), measurement.strings, truncation)
+    return measurement.combine(values), lost
 
 
 def evolve(program: Program, states: States, engine: str) -> jax.Array:
@@ -75,10 +99,32 @@ def dense_vectors(states: Any, n_qubits: int) -> jax.Array:
 
 
 def _dense(states: States) -> jax.Array:
-    return jnp.asarray(states.to_dense() if isinstance(states, ProductStates) else jax.tree.leaves(states)[0])
+    is_factored = isinstance(states, ProductStates | MatrixProductStates)
+    return jnp.asarray(states.to_dense() if is_factored else jax.tree.leaves(states)[0])  # type: ignore[union-attr]
 
 
-def _same_precision(program: Program, states: States) -> tuple[Program, States]:
+def _chains(states: States) -> jax.Array:
+    """Pure states as the tensors of `MatrixProductStates`."""
+    if isinstance(states, MatrixProductStates):
+        return jnp.asarray(states.tensors)
+    if isinstance(states, ProductStates):
+        return jnp.asarray(states.amplitudes)[:, :, None, :, None]
+    # The middle site holds all amplitudes, and the others only pass their bits on to it.
+    vectors = _dense(states)
+    n_inputs = count_inputs(vectors)
+    middle, bond = n_inputs // 2, 2 ** (n_inputs // 2)
+    passing = np.zeros((n_inputs, bond, 2, bond), np.int8)
+    for site in range(middle):
+        passing[site, : 2**site, :, : 2 << site] = np.eye(2 << site).reshape(-1, 2, 2 << site)
+    for size, site in enumerate(range(n_inputs - 1, middle, -1)):
+        passing[site, : 2 << size, :, : 2**size] = np.eye(2 << size).reshape(-1, 2, 2**size)
+    tensors = jnp.broadcast_to(jnp.asarray(passing, vectors.dtype), (len(vectors), *passing.shape))
+    return tensors.at[:, middle, :, :, : 2 ** (n_inputs - middle - 1)].set(
+        vectors.reshape(len(vectors), bond, 2, -1)
+    )
+
+
+def _same_precision(program: Program, states: Any) -> tuple[Program, Any]:
     """Single precision if every floating-point array has it, else double."""
     floating = [array for array in jax.tree.leaves((program, states)) if array.dtype.kind in "fc"]
     complex_type = jnp.result_type(*floating, jnp.complex64)

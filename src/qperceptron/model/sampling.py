@@ -24,3 +24,18 @@ def with_shot_noise(means: jax.Array, shots: int, key: jax.Array) -> jax.Array:
     chances = jnp.clip((1 + jax.lax.stop_gradient(means)) / 2, 0, 1)
     measured = 2 * jax.random.binomial(key, shots, chances).astype(means.dtype) / shots - 1
     return measured + (means - jax.lax.stop_gradient(means))
+
+
+def frequencies(probabilities: jax.Array, shots: int, key: jax.Array) -> jax.Array:
+    """How often each bit string, along the last axis, comes up in `shots` measurements. It has no gradient."""
+    probabilities = jax.lax.stop_gradient(probabilities)
+    counts = jnp.full((*probabilities.shape[:-1], 1), shots, probabilities.dtype)
+    # The shots are divided by one bit at a time.
+    while counts.shape != probabilities.shape:
+        zero, one = jnp.unstack(probabilities.reshape(*counts.shape, 2, -1).sum(-1), axis=-1)
+        chances = jnp.clip(jnp.where(zero + one > 0, one / (zero + one), 0), 0, 1)
+        ones = jax.random.binomial(
+            jax.random.fold_in(key, counts.shape[-1]), counts, chances, dtype=counts.dtype
+        )
+        counts = jnp.stack([counts - ones, ones], -1).reshape(*counts.shape[:-1], -1)
+    return counts / shots

@@ -1,5 +1,6 @@
 """The kinds of input states, and the checks that they are physical."""
 
+from functools import reduce
 from typing import Any
 
 import equinox as eqx
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.limits import check_fits
-from qperceptron.model.arrays import Array, as_numbers, is_traced
+from qperceptron.model.arrays import Array, as_numbers, check_count, is_traced
 
 TOLERANCE = 1e-4  # on squared norms, traces and eigenvalues; single precision passes
 
@@ -102,7 +103,78 @@ class SymmetricStates(_Batch):
             )
 
 
-States = Array | ProductStates | DensityMatrices | SymmetricStates
+class MatrixProductStates(_Batch):
+    """Entangled states of any length: shape `(batch, inputs, bond, 2, bond)`.
+
+    An amplitude is the first entry of the product of the sites' matrices. Smaller bonds are padded with zeros.
+
+    Examples:
+        >>> MatrixProductStates.ghz(3).to_dense().round(2).tolist()
+        [[0.71, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.71]]
+    """
+
+    tensors: Array
+
+    def __init__(self, tensors: Any) -> None:
+        self.tensors = as_numbers(tensors, "tensors")
+        shape = self.tensors.shape
+        if len(shape) != 5 or shape[3] != 2 or shape[2] != shape[4] or 0 in shape[1:]:
+            raise ValueError(
+                f"`MatrixProductStates` needs the shape (batch, inputs, bond, 2, bond), got {shape}."
+            )
+
+    @classmethod
+    def from_quimb(cls, states: Any) -> "MatrixProductStates":
+        """From one of quimb's `MatrixProductState`, or a list of them. Site 0 is qubit 0."""
+        states = states if isinstance(states, list | tuple) else [states]
+        if not states or not all(map(_is_quimb, states)):
+            raise ValueError("`from_quimb` takes quimb's `MatrixProductState`, or a list of them.")
+        length, bond = states[0].L, max(state.max_bond() or 1 for state in states)
+        check_fits(
+            32 * len(states) * length * bond**2, f"{len(states)} states with bonds of {bond}", "Use fewer."
+        )
+        tensors = np.zeros((len(states), length, bond, 2, bond), complex)
+        for row, state in enumerate(states):
+            if state.cyclic or length != state.L or any(state.phys_dim(site) != 2 for site in range(length)):
+                raise ValueError(f"The state in row {row} must be an open chain of {length} qubits.")
+            for site in range(length):
+                left, right = (
+                    [*state[site].bonds(state[k])] if 0 <= k < length else [] for k in (site - 1, site + 1)
+                )
+                array = np.asarray(state[site].transpose(*left, state.site_ind(site), *right).data)
+                array = array.reshape(array.shape[0] if left else 1, 2, -1) * 10 ** (state.exponent / length)
+                tensors[row, site, : len(array), :, : array.shape[2]] = array
+        return cls(tensors)
+
+    @classmethod
+    def ghz(cls, n_inputs: int) -> "MatrixProductStates":
+        """One state: (|00...> + |11...>) / sqrt(2)."""
+        check_count(n_inputs, "n_inputs", least=2)
+        tensors = np.zeros((1, n_inputs, 2, 2, 2))
+        tensors[0, 1:-1, 0, 0, 0] = tensors[0, 1:-1, 1, 1, 1] = 1
+        tensors[0, 0, 0], tensors[0, -1, :, :, 0] = np.eye(2) / 2**0.5, np.eye(2)
+        return cls(tensors)
+
+    def to_dense(self) -> Array:
+        """State vectors, shape `(batch, 2**inputs)`."""
+        count, length, bond = self.tensors.shape[:3]
+        check_fits(32 * count * bond << length, f"{count} vectors of {length} qubits", "Use fewer of either.")
+        partial = self.tensors[:, 0, 0]
+        for site in range(1, length):
+            partial = (partial @ self.tensors[:, site].reshape(count, bond, -1)).reshape(count, -1, bond)
+        return partial[..., 0]
+
+
+def _is_quimb(state: Any) -> bool:
+    return hasattr(state, "phys_dim") and hasattr(state, "site_ind") and hasattr(state, "cyclic")
+
+
+def with_quimb_converted(states: Any) -> Any:
+    first = states[0] if isinstance(states, list | tuple) and states else states
+    return MatrixProductStates.from_quimb(states) if _is_quimb(first) else states
+
+
+States = Array | ProductStates | DensityMatrices | SymmetricStates | MatrixProductStates
 
 
 def is_register(length: int) -> bool:
@@ -110,8 +182,8 @@ def is_register(length: int) -> bool:
 
 
 def count_inputs(states: States) -> int:
-    if isinstance(states, ProductStates):
-        return states.amplitudes.shape[1]
+    if isinstance(states, ProductStates | MatrixProductStates):
+        return states.shape[1]
     if isinstance(states, SymmetricStates):
         return states.amplitudes.shape[1] - 1
     return jax.tree.leaves(states)[0].shape[1].bit_length() - 1
@@ -119,7 +191,8 @@ def count_inputs(states: States) -> int:
 
 def as_states(states: Any, n_inputs: int | None = None, tolerance: float = TOLERANCE) -> States:
     """Check the shape of a batch of states, and their values unless they are traced."""
-    if isinstance(states, ProductStates | DensityMatrices | SymmetricStates):
+    states = with_quimb_converted(states)
+    if isinstance(states, _Batch):
         if n_inputs not in (None, count_inputs(states)):
             raise ValueError(
                 f"The model has {n_inputs} inputs, but the states have {count_inputs(states)} qubits."
@@ -158,10 +231,26 @@ def weights(states: States) -> Array:
     if isinstance(states, DensityMatrices):
         return states.matrices.trace(axis1=1, axis2=2).real
     amplitudes = jax.tree.leaves(states)[0]
+    if isinstance(states, MatrixProductStates):
+        return _chain_norms(amplitudes)
     xp = np if isinstance(amplitudes, np.ndarray) else jnp
     amplitudes = amplitudes.astype(np.result_type(amplitudes.dtype, np.float32), copy=False)
     with np.errstate(all="ignore"):
         return xp.vecdot(amplitudes, amplitudes).real
+
+
+def _chain_norms(tensors: Array) -> Array:
+    def carry(left: Any, tensor: Any) -> tuple[Any, None]:
+        flat = len(tensor), -1, tensor.shape[-1]
+        lower = (left @ tensor.reshape(*tensor.shape[:2], -1)).reshape(flat)
+        return tensor.reshape(flat).conj().swapaxes(1, 2) @ lower, None
+
+    left = np.zeros(tensors[:, 0, :, 0].shape, np.result_type(tensors.dtype, np.float32))
+    left[:, 0, 0] = 1
+    if not isinstance(tensors, np.ndarray):
+        return jax.lax.scan(carry, jnp.asarray(left), tensors.swapaxes(0, 1))[0][:, 0, 0].real
+    with np.errstate(all="ignore"):
+        return reduce(lambda left, tensor: carry(left, tensor)[0], tensors.swapaxes(0, 1), left)[:, 0, 0].real
 
 
 def _check_values(states: States, tolerance: float) -> None:
@@ -205,8 +294,13 @@ def as_vectors(states: Any, n_inputs: int | None = None) -> np.ndarray:
     states = as_states(states, n_inputs)
     if isinstance(states, DensityMatrices | SymmetricStates):
         raise ValueError(f"This takes state vectors or `ProductStates`, got `{type(states).__name__}`.")
-    if isinstance(states, ProductStates):
+    if isinstance(states, ProductStates | MatrixProductStates):
         size = 16 * len(states) << count_inputs(states)
         check_fits(size, f"{len(states)} vectors of {count_inputs(states)} qubits", "Use fewer of either.")
         states = states.to_dense()
     return np.asarray(states, complex)
+
+
+def z_signs(n_qubits: int) -> np.ndarray:
+    """Each qubit's Z in each basis state, shape `(2**qubits, qubits)`."""
+    return (1 - 2 * (np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits)[::-1] & 1)).astype(np.int8)

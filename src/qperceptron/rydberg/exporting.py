@@ -44,6 +44,7 @@ def export(
     noise: Noise | None = None,
     tolerance: float = 0.05,
     offsets: Any = None,
+    all_qubits: bool = False,
 ) -> Export:
     """A program for each row of `inputs` and each evolution time, with the first rows' outputs simulated.
 
@@ -56,6 +57,7 @@ def export(
         noise: For the noisy outputs. By default, the device's.
         tolerance: The export is refused if a compiled <Z> is further than this from the ideal one.
         offsets: As in `Perceptron.expect`.
+        all_qubits: Measure the inputs too. Only circuits can.
 
     Raises:
         DeviceError: With the reasons why the device cannot run the model, and a route that would work.
@@ -68,7 +70,11 @@ def export(
     check_fits(_PROGRAM_BYTES * len(inputs), f"Programs for {len(inputs)} rows", "Export fewer at a time.")
     model = jax.tree.map(lambda array: jnp.asarray(array, float), model)
     if target == "qasm":
-        return _circuits(model, inputs, offsets)
+        return _circuits(model, inputs, offsets, all_qubits)
+    if all_qubits:
+        raise DeviceError(
+            f'This model reads its input qubits too, which only the target "qasm" can. {_RETRAIN}'
+        )
     chosen = _choose_device(model, target, device)
     own = "braket" if chosen.pulser is None else "pulser"
     if target not in (None, own):
@@ -98,7 +104,7 @@ def _choose_device(model: Model, target: str | None, device: Any) -> Device:
     return get_device("digital-analog") if bit_route.obstacles(as_perceptron(model), weighted) else weighted
 
 
-def _circuits(model: Model, inputs: Any, offsets: Any) -> Export:
+def _circuits(model: Model, inputs: Any, offsets: Any, all_qubits: bool) -> Export:
     if isinstance(model, NativePerceptron):
         raise DeviceError(f"A native model is analog, and has no circuit. Export it for {model.device.name}.")
     model = as_perceptron(model)
@@ -111,13 +117,14 @@ def _circuits(model: Model, inputs: Any, offsets: Any) -> Export:
     first = None if offsets is None else offsets[:PREVIEW_ROWS]
     ideal = np.asarray(model.expect(states[:PREVIEW_ROWS], offsets=first))
     arrays = jax.tree.map(np.asarray, model.arrays())
+    offsets = (
+        np.zeros((len(rows), model.n_layers))
+        if offsets is None
+        else np.asarray(model.check_offsets(offsets, states))
+    )
     texts = [
-        circuits.circuit(
-            arrays | {"angles": arrays["angles"] + (0 if offsets is None else np.asarray(offsets[k]))},
-            tau,
-            row,
-        )
-        for k, row in enumerate(rows)
+        circuits.circuit(arrays, tau, *row, all_qubits)
+        for row in zip(rows, offsets, strict=True)
         for tau in arrays["taus"]
     ]
     return Export("qasm", "circuit", None, texts, {"ideal": ideal}, None)

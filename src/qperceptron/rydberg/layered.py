@@ -14,7 +14,6 @@ from qperceptron.compiling import jit
 from qperceptron.engines import gates
 from qperceptron.engines.program import Diagonal
 from qperceptron.model import Perceptron, States, lowering, running
-from qperceptron.model.arrays import check_count
 from qperceptron.model.observables import Measurement
 from qperceptron.model.sampling import with_shot_noise
 from qperceptron.model.splitting import Pulses, Splittable
@@ -95,21 +94,24 @@ class RydbergPerceptron(Splittable):
             self.model.unfreeze("couplings"), couplings=sizes * signs[:, n:, None] * signs[:, None, :n]
         )
 
-    def expect(self, states: Any, *, key: Any = None, draws: int = 64, engine: str = "auto") -> jax.Array:
+    def expect(
+        self, states: Any, *, key: Any = None, draws: int = 64, offsets: Any = None, engine: str = "auto"
+    ) -> jax.Array:
         """<Z> of each output as it is measured, shape `(B, T, M)`.
 
         Args:
             states: State vectors or `ProductStates`.
             key: A seed or a JAX key, needed with noise.
             draws: The number of shots' errors that the mean is taken over. All states share them.
+            offsets: As in `Perceptron.expect`.
             engine: As in `Perceptron.expect`.
         """
-        check_count(draws, "draws")
         states = as_states(states, self.n_inputs)
+        offsets = self.model.check_offsets(offsets, states)
         ready = self if self._is_exact() else self._with_steps()
         if not self._is_exact():
             states = running.dense_vectors(states, self.n_inputs)
-        return _expect(ready, states, shot_keys(self.noise, key, draws), engines.choose(engine))
+        return _expect(ready, states, offsets, shot_keys(self.noise, key, draws), engines.choose(engine))
 
     def steps_needed(self) -> jax.Array | None:
         return None if self._is_exact() else _steps_needed(self)
@@ -129,11 +131,11 @@ class RydbergPerceptron(Splittable):
     def _draw(self, noise: Noise, key: jax.Array) -> Draw:
         return noise.draw(key, jnp.zeros((self.n_inputs + self.model.n_outputs, 2), self.model.taus.dtype))
 
-    def _pulses(self, draw: Draw) -> Pulses:
+    def _pulses(self, draw: Draw, offsets: jax.Array | None = None) -> Pulses:
         """What one shot runs."""
         arrays, n = self.ideal().arrays(), self.n_inputs
         n_layers, n_atoms = self.model.n_layers, len(draw.active)
-        first, second = lowering.rotations(arrays["angles"])
+        first, second = lowering.rotations(arrays["angles"], offsets)
         if self.positions is None:
             wanted = map_arrays(arrays)
             shifts = jnp.pad(
@@ -190,14 +192,16 @@ def _steps_needed(atoms: RydbergPerceptron) -> jax.Array:
     return jnp.maximum(needed, trajectories.steps_needed(atoms.noise, duration, rate, atoms._tolerance())) / 2
 
 
-@partial(jit, static_argnums=3)
-def _expect(atoms: RydbergPerceptron, states: States, keys: jax.Array, engine: str) -> jax.Array:
+@partial(jit, static_argnums=4)
+def _expect(
+    atoms: RydbergPerceptron, states: States, offsets: Any, keys: jax.Array, engine: str
+) -> jax.Array:
     noise, n = atoms.noise, atoms.n_inputs
     atoms = atoms if atoms._is_exact() else atoms._checked()
 
     def one_shot(key: jax.Array) -> jax.Array:
         draw = atoms._draw(noise, jax.random.fold_in(key, 0))
-        pulses = atoms._pulses(draw)
+        pulses = atoms._pulses(draw, offsets)
         if atoms._is_exact():
             z = _run_exact(pulses, n, states, engine)
             weights = jnp.stack([1 + z, 1 - z], -1) / 2

@@ -146,3 +146,16 @@ def _pull_back(call: _Call, residuals: Any, cotangent: Any) -> tuple[Any, Any]:
 
 
 _run.defvjp(_run_and_save, _pull_back, symbolic_zeros=True)
+
+
+def on_host(function: Callable[..., Any], shapes: tuple[jax.ShapeDtypeStruct, ...], *arguments: Any) -> Any:
+    """Call a function of NumPy arrays, which returns arrays of these shapes, from traced code."""
+    if jax.default_backend() != "cpu":
+        return jax.pure_callback(function, shapes, *arguments, vmap_method="sequential")
+
+    # Unlike `pure_callback`, this keeps double precision on threads where JAX's setting is single.
+    def on_buffers(_: Any, outputs: Any, *inputs: Any) -> None:
+        for output, result in zip(outputs, function(*jax.tree.map(np.asarray, inputs)), strict=True):
+            np.asarray(output)[...] = result
+
+    return buffer_callback(on_buffers, shapes, vmap_method="sequential")(*arguments)

@@ -4,10 +4,9 @@ A sum of Z products is the Walsh-Hadamard transform of its coefficients, and tha
 on every bit. Tables are made when needed and dropped, so memory does not grow with depth.
 """
 
-import math
-from functools import reduce
 from typing import Any
 
+from qperceptron.engines.gates import taylor_cos_and_sin
 from qperceptron.engines.kernel.job import Job
 from qperceptron.engines.kernel.pointers import clear, lane_bits, local, parity_sign
 from qperceptron.engines.kernel.simd import Vector, compiled
@@ -58,18 +57,4 @@ def untabulate(job: Job, op: Any, first_cell: int, slopes: Any, factor: float) -
 
 
 def cos_and_sin(angle: Vector) -> tuple[Vector, Vector]:
-    """Taylor series on [-pi/2, pi/2], to the last digit of the vector's precision."""
-    half_turns = (angle * (1 / math.pi)).rounded()
-    rest = angle - half_turns * math.pi
-    sign = 1.0 - 2.0 * abs(half_turns - 2.0 * (half_turns * 0.5).rounded())
-    square = rest * rest
-    fourth = square * square
-    terms = 12 if angle.lanes == 4 else 8
-
-    def series(offset: int) -> Vector:
-        # Two interleaved Horner sums halve the chain of dependent instructions.
-        factors = [(-1) ** k / math.factorial(2 * k + offset) for k in range(terms)]
-        even, odd = (reduce(lambda total, f: fourth * total + f, factors[k::2][::-1]) for k in (0, 1))
-        return square * odd + even
-
-    return sign * series(0), sign * rest * series(1)
+    return taylor_cos_and_sin(angle, Vector.rounded, is_double=angle.lanes == 4)

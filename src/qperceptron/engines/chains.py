@@ -1,0 +1,142 @@
+"""Matrix product states on the host, under operators that are sums of products.
+
+A state is a list of tensors (left, 2, right). An operator is an array (terms, sites, 2, 2). General libraries
+would hold it as a matrix product operator, and multiply its bond's zeros. Nothing here calls JAX.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+
+from qperceptron.limits import check_fits
+
+Chain = list[np.ndarray]
+
+_OVERSAMPLING = 1.2  # of a sketch over the bond that is kept
+_SMALL_BOND, _NEGLIGIBLE = 32, 1e-26  # bonds this small cost too little to be worth truncating
+_COPIES = 3
+
+
+def bytes_needed(n_sites: int, n_terms: int, bond: int) -> int:
+    """For the environments of one sweep."""
+    return 16 * _COPIES * n_sites * n_terms * bond**2 // 2
+
+
+def _carry_right(left: np.ndarray, tensor: np.ndarray) -> np.ndarray:
+    """(terms, rows, a) and a tensor (a, 2, c) to (terms, rows, 2, c)."""
+    return (left.reshape(-1, len(tensor)) @ tensor.reshape(len(tensor), -1)).reshape(*left.shape[:2], 2, -1)
+
+
+def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Generator) -> Chain:
+    """The operator on the state, in right-canonical form with bonds up to `rank`.
+
+    This is successive randomised compression (Camano, Epperly and Tropp): random product states probe the left
+    of each bond, and the span of what they leave on the right is kept.
+    """
+    n_terms = len(operator)
+    probes = [np.ones((n_terms, rank, 1), complex)]
+    for site, tensor in enumerate(chain[:-1]):
+        carried = _carry_right(probes[-1], tensor)
+        factors = rng.normal(size=(rank, 4)).view(complex) @ operator[:, site]
+        probe = (factors[:, :, None] @ carried)[:, :, 0]
+        probes.append(probe / (abs(probe[0]).max(1) + abs(probe[-1]).max(1) + 1e-300)[None, :, None])
+    right, result = np.ones((1, n_terms, 1), complex), []
+    for site in reversed(range(len(chain))):
+        tensor, probe = chain[site], probes.pop()
+        n_left = len(tensor)
+        block = (tensor.reshape(2 * n_left, -1) @ right.reshape(len(right), -1)).reshape(
+            n_left, 2, n_terms, -1
+        )
+        block = (operator[None, :, site] @ block.swapaxes(1, 2)).reshape(n_left * n_terms, -1)
+        if not site:
+            result.append(block.sum(0).reshape(1, 2, -1))
+            break
+        kept = min(rank, *block.shape, 2 ** min(site, 30) + 2)
+        seen = probe[:, :kept].transpose(1, 2, 0).reshape(kept, -1) @ block
+        basis = scipy.linalg.qr(seen.T, mode="economic", check_finite=False)[0]
+        result.append(basis.T.reshape(kept, 2, -1))
+        right = (block @ basis.conj()).reshape(n_left, n_terms, kept)
+    return result[::-1]
+
+
+def _truncate(chain: Chain, budget: float, max_bond: int) -> tuple[Chain, float]:
+    """A right-canonical state with at most `budget` of its weight cut at each bond, and the weight cut in all."""
+    result, carried, lost = [], np.ones((1, 1)), 0.0
+    for tensor in chain[:-1]:
+        matrix = (carried @ tensor.reshape(len(tensor), -1)).reshape(2 * len(carried), -1)
+        try:
+            vectors, values, rest = np.linalg.svd(matrix, full_matrices=False)
+        except np.linalg.LinAlgError:  # the fast driver can fail to converge
+            vectors, values, rest = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
+        tails = np.append(np.cumsum(values[::-1] ** 2)[::-1], 0)
+        tails /= tails[0] or 1
+        kept = min(max((tails > budget).sum(), (tails[:_SMALL_BOND] > _NEGLIGIBLE).sum(), 1), max_bond)
+        result.append(vectors[:, :kept].reshape(-1, 2, kept))
+        carried, lost = values[:kept, None] * rest[:kept], lost + tails[kept]
+    return [*result, np.tensordot(carried, chain[-1], 1)], lost
+
+
+def apply(operator: np.ndarray, chain: Chain, budget: float, max_bond: int | None) -> tuple[Chain, float]:
+    """The operator on the state, and the share of its weight that was cut: at most `budget`, if `max_bond` allows."""
+    rng, bond = np.random.default_rng(0), max(map(len, chain))
+    exact = min(len(operator) * bond, 2 ** min(len(chain) // 2, 30))
+    limit, guess = min(max_bond or exact, exact), max(4 * bond, 2 * _SMALL_BOND)
+    while True:
+        guess = min(guess, limit)
+        rank = min(round(_OVERSAMPLING * guess) + 4, exact + 2)
+        check_fits(
+            bytes_needed(len(chain), len(operator), int((rank * bond) ** 0.5)) + 100 * len(chain) * rank**2,
+            f"A matrix product state with bonds of {guess}",
+            "Raise the model's `tolerance`, or set `max_bond` and read the error from `expect_truncated`.",
+        )
+        result, lost = _truncate(_sketch(operator, chain, rank, rng), budget / len(chain), limit)
+        if guess == limit or max(map(len, result)) <= guess:
+            return result, lost
+        guess = round(1.6 * guess)
+
+
+def _environments(bra: Chain, operator: np.ndarray, ket: Chain) -> Iterator[np.ndarray]:
+    """Each term's <bra|operator|ket> left of each bond, ends included: shape `(terms, bra's, ket's)`."""
+    left = np.ones((len(operator), 1, 1), complex)
+    yield left
+    for site, (upper, lower) in enumerate(zip(bra, ket, strict=True)):
+        carried = operator[:, None, site] @ _carry_right(left, lower)
+        left = upper.reshape(2 * len(upper), -1).conj().T @ carried.reshape(len(left), 2 * len(upper), -1)
+        yield left
+
+
+def bracket(bra: Chain, operator: np.ndarray, ket: Chain) -> complex:
+    for left in _environments(bra, operator, ket):
+        total = left.sum()
+    return total
+
+
+def slopes(bra: Chain, operator: np.ndarray, ket: Chain, of_ket: bool = False) -> tuple[np.ndarray, Chain]:
+    """The derivatives of `bracket` along each entry of the operator and, if asked, of the ket."""
+    flipped = ([tensor.T for tensor in chain[::-1]] for chain in (bra, ket))
+    rights = list(_environments(next(flipped), operator[:, ::-1], next(flipped)))[:-1]
+    of_operator, of_tensors = np.empty_like(operator), []
+    for site, left in zip(range(len(ket)), _environments(bra, operator, ket), strict=False):
+        upper = (bra[site].conj().reshape(2 * len(bra[site]), -1) @ rights.pop()).reshape(
+            len(left), len(bra[site]), 2, -1
+        )
+        of_operator[:, site] = (upper @ _carry_right(left, ket[site]).swapaxes(2, 3)).sum(1)
+        if of_ket:
+            of_tensors.append(np.einsum("kba,kst,kbsc->atc", left, operator[:, site], upper, optimize=True))
+    return of_operator, of_tensors
+
+
+def squared_norm(chain: Chain) -> float:
+    return bracket(chain, np.broadcast_to(np.eye(2), (1, len(chain), 2, 2)), chain).real
+
+
+def unpadded(tensors: np.ndarray) -> tuple[Chain, list[np.ndarray]]:
+    """A state from an array (sites, bond, 2, bond), and at each bond the indices that it uses."""
+    used = [
+        np.flatnonzero(tensors[k].any((0, 1)) | tensors[k + 1].any((1, 2))) for k in range(len(tensors) - 1)
+    ]
+    used = [np.array([0]), *used, np.array([0])]
+    return [
+        tensor[np.ix_(used[k], [0, 1], used[k + 1])].astype(complex) for k, tensor in enumerate(tensors)
+    ], used

@@ -1,0 +1,221 @@
+"""The engine for deep circuits and entangled inputs of any length.
+
+JAX writes each pulse as a sum of product operators. The host applies them to a matrix product state, with bonds
+that follow the tolerance. The gradient is a backward sweep of the costate, so no singular value is ever
+differentiated; JAX differentiates the operators.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qperceptron.engines import bands, chains
+from qperceptron.engines.bands import TILE, Layers
+from qperceptron.engines.kernel.bridge import on_host
+from qperceptron.engines.program import PauliString, Program
+
+MAX_TILES = 16
+_DIGITS = 12
+WEIGHT_PER_TOLERANCE = 1e-3  # the weight that may be cut, over the tolerance on values
+
+
+class Truncation(NamedTuple):
+    tolerance: float
+    max_bond: int | None
+
+
+class _Operators(NamedTuple):
+    matrices: Any  # (operators, terms, qubits, 2, 2)
+    counts: Any  # of the terms in use
+
+    def each(self) -> list[np.ndarray]:
+        counts = np.asarray(self.counts).astype(int)
+        return [
+            matrices[:count].astype(complex)
+            for matrices, count in zip(np.asarray(self.matrices), counts, strict=True)
+        ]
+
+
+def tiles_needed(couplings: Any, detuning: Any, drive: Any, tau: Any) -> Any:
+    """For each layer and output. Entangled inputs can reach the largest field, so that decides."""
+    field = abs(couplings).sum(-1) + abs(detuning)
+    return bands.tiles_needed((field**2 + drive**2) ** 0.5 * abs(tau), _DIGITS)
+
+
+def folds(strings: tuple[PauliString, ...], n_inputs: int) -> bool:
+    """Whether the last layer goes into the measurement, which saves the largest bonds."""
+    return all(bands.output_axis(string, n_inputs) is not None for string in strings)
+
+
+def expect(
+    program: Program, tensors: jax.Array, strings: tuple[PauliString, ...], truncation: Truncation
+) -> tuple[jax.Array, jax.Array]:
+    """The strings' means `(states, times, strings)`, and the weight that was cut `(states, times)`.
+
+    `tensors` has shape `(states, inputs, bond, 2, bond)`, padded with zeros.
+    """
+    layers = Layers.of(program)
+    most = tiles_needed(layers.couplings, layers.detuning, layers.drive, abs(layers.taus).max()).max()
+    taus = eqx.error_if(
+        layers.taus,
+        ~(most <= MAX_TILES) | (abs(layers.drive).max() * abs(layers.taus).max() > bands.MAX_DRIVE_AREA),
+        "The matrix-product engine cannot reach the tolerance: the sum of |couplings| times tau is too large, or NaN.",
+    )
+
+    def run(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+        state, time = jnp.divmod(index, len(taus))
+        own = layers._replace(
+            rotations=layers.rotations[state % len(layers.rotations)],
+            last=layers.last[state % len(layers.last)],
+            taus=taus[time],
+        )
+        return _measure(truncation, *_operators(own, strings), tensors[state])
+
+    values, lost = jax.lax.map(jax.checkpoint(run, prevent_cse=False), jnp.arange(len(tensors) * len(taus)))
+    return values.reshape(len(tensors), len(taus), -1), jax.lax.stop_gradient(lost).reshape(len(tensors), -1)
+
+
+def _operators(layers: Layers, strings: tuple[PauliString, ...]) -> tuple[_Operators, _Operators]:
+    """For one state and time: each output's pulse in each layer, and each string's observable."""
+    n_layers, n_outputs, n_inputs = layers.couplings.shape
+    dtype, identity = layers.last.dtype, jnp.eye(2, dtype=layers.last.dtype)
+    tiles = jax.lax.stop_gradient(
+        tiles_needed(layers.couplings, layers.detuning, layers.drive, layers.taus)
+    ).astype(int)
+
+    def expanded(make: Any, layer: Any, output: Any) -> tuple[jax.Array, jax.Array]:
+        nodes, weights = bands.rule(tiles[layer, output], 0, MAX_TILES * TILE, layers.taus.dtype)
+        frequencies, matrices = make(
+            nodes, weights, layers.detuning[layer, output], layers.drive[layer, output], layers.taus
+        )
+        phases = jnp.exp(-1j * jnp.outer(frequencies, layers.couplings[layer, output]))
+        return jnp.stack([phases, phases.conj()], -1)[..., None] * identity[None, None], matrices
+
+    def joined(on_inputs: jax.Array, matrices: jax.Array, output: Any) -> jax.Array:
+        is_own = (jnp.arange(n_outputs) == output)[None, :, None, None]
+        return jnp.concatenate([on_inputs, jnp.where(is_own, matrices[:, None], identity[None, None])], 1)
+
+    def pulse(layer: jax.Array, output: jax.Array) -> jax.Array:
+        before = jnp.where(output == 0, layers.rotations[layer], identity[None])
+        return _times(joined(*expanded(bands.pulse_terms, layer, output), output), before[None])
+
+    def folded(output: jax.Array, axis: jax.Array) -> jax.Array:
+        on_inputs, turns = expanded(bands.folded_terms, -1, output)
+        vector = bands.measured_axes(layers.last[n_inputs + output])[axis]
+        matrices = jnp.einsum(
+            "kqr,r,qij->kij", turns, vector, bands.PAULIS.astype(dtype), precision="highest"
+        )
+        return _conjugated(joined(on_inputs, matrices, output), layers.rotations[-1][None])
+
+    if folds(strings, n_inputs):
+        n_layers, (outputs, axes) = (
+            n_layers - 1,
+            np.array([bands.output_axis(each, n_inputs) for each in strings]).T,
+        )
+        observables = _Operators(jax.vmap(folded)(outputs, axes), TILE * tiles[-1, outputs])
+    else:
+        table = np.stack([np.eye(2), *bands.PAULIS[[2, 0, 1]]]).astype(dtype)
+        letters = [
+            [2 * (q in each.flips) + (q in each.signs) for q in range(len(layers.last))] for each in strings
+        ]
+        observables = _Operators(
+            _conjugated(table[np.array(letters)][:, None], layers.last[None, None]),
+            jnp.ones(len(strings), int),
+        )
+    indices = np.divmod(np.arange(n_layers * n_outputs), n_outputs)
+    return _Operators(jax.vmap(pulse)(*indices), TILE * tiles[indices]), observables
+
+
+def _times(left: Any, right: Any) -> jax.Array:
+    return (left[..., :, :, None] * right[..., None, :, :]).sum(-2)
+
+
+def _conjugated(operator: Any, gates: jax.Array) -> jax.Array:
+    return _times(gates.conj().swapaxes(-1, -2), _times(operator, gates))
+
+
+def _evolve(
+    truncation: Truncation, pulses: list[np.ndarray], chain: chains.Chain, n_qubits: int
+) -> tuple[list[chains.Chain], float]:
+    """The state before each pulse and after the last, and the weight that was cut."""
+    states, lost = [chain + [np.eye(2, 1, dtype=complex)[None]] * (n_qubits - len(chain))], 0.0
+    for pulse in pulses:
+        state, cut = chains.apply(pulse, states[-1], _budget(truncation, pulses), truncation.max_bond)
+        states, lost = [*states, state], lost + cut
+    return states, lost
+
+
+def _budget(truncation: Truncation, pulses: list[np.ndarray]) -> float:
+    return WEIGHT_PER_TOLERANCE * truncation.tolerance / max(len(pulses), 1)
+
+
+def _values(
+    truncation: Truncation, pulses: _Operators, observables: _Operators, tensors: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    real, observed = np.finfo(tensors.dtype).dtype, observables.each()
+    states, lost = _evolve(
+        truncation, pulses.each(), chains.unpadded(np.asarray(tensors))[0], observed[0].shape[1]
+    )
+    first, norm = (chains.squared_norm(states[k]) for k in (0, -1))
+    values = [chains.bracket(states[-1], each, states[-1]).real * first / norm for each in observed]
+    # The norm also shows what a sketch missed, which the singular values cannot.
+    return np.array(values, real), np.array(max(lost, 1 - norm / first) if real == np.float64 else lost, real)
+
+
+def _gradients(
+    truncation: Truncation, pulses: _Operators, observables: _Operators, tensors: Any, cotangent: Any
+) -> tuple[np.ndarray, ...]:
+    steps, observed, weights = pulses.each(), observables.each(), np.asarray(cotangent, float)
+    chain, used = chains.unpadded(np.asarray(tensors))
+    states, _ = _evolve(truncation, steps, chain, observed[0].shape[1])
+    of_pulses, of_observables, of_tensors = (
+        np.zeros(each.shape, each.dtype) for each in (pulses.matrices, observables.matrices, tensors)
+    )
+    for k, each in enumerate(observed):
+        of_observables[k, : len(each)] = weights[k] * chains.slopes(states[-1], each, states[-1])[0]
+        each[:, -1] *= weights[k]
+    # The loss moves by Re <costate|change>, and the costate is this operator on the state.
+    operator, costate = np.concatenate([*observed, *map(_adjoint, observed)]), states.pop()
+    for k in reversed(range(len(steps))):
+        costate, _ = chains.apply(operator, costate, _budget(truncation, steps), truncation.max_bond)
+        of_pulses[k, : len(steps[k])], slopes = chains.slopes(costate, steps[k], states.pop(), of_ket=k == 0)
+        operator = _adjoint(steps[k])
+    if not steps:
+        slopes = chains.slopes(costate, operator, costate, of_ket=True)[1]
+    for site, slope in enumerate(slopes[: len(chain)]):
+        of_tensors[site][np.ix_(used[site], [0, 1], used[site + 1])] = slope
+    return of_pulses, of_observables, of_tensors
+
+
+def _adjoint(operator: np.ndarray) -> np.ndarray:
+    return operator.conj().swapaxes(-1, -2)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _measure(truncation: Truncation, pulses: _Operators, observables: _Operators, tensors: jax.Array) -> Any:
+    shapes = tuple(
+        jax.ShapeDtypeStruct(shape, np.finfo(tensors.dtype).dtype)
+        for shape in ((len(observables.counts),), ())
+    )
+    return on_host(partial(_values, truncation), shapes, pulses, observables, tensors)
+
+
+def _forward(truncation: Truncation, *arguments: Any) -> Any:
+    return _measure(truncation, *arguments), arguments
+
+
+def _pull_back(truncation: Truncation, arguments: Any, cotangents: Any) -> Any:
+    pulses, observables, tensors = arguments
+    like = pulses.matrices, observables.matrices, tensors
+    shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in like)
+    of_pulses, of_observables, of_tensors = on_host(
+        partial(_gradients, truncation), shapes, *arguments, cotangents[0]
+    )
+    return _Operators(of_pulses, None), _Operators(of_observables, None), of_tensors
+
+
+_measure.defvjp(_forward, _pull_back)

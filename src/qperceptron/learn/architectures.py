@@ -1,0 +1,104 @@
+"""The model that an estimator starts from, and its move onto noisy atoms."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from qperceptron.learn.defaults import Plan
+from qperceptron.learn.observing import Model, core, perceptrons
+from qperceptron.model import Perceptron, Reuploading
+from qperceptron.rydberg import bit_route, shelving
+from qperceptron.rydberg.compliance import DeviceError
+from qperceptron.rydberg.devices import Device
+from qperceptron.rydberg.layered import RydbergPerceptron
+from qperceptron.rydberg.native import NativePerceptron
+from qperceptron.rydberg.noise import Noise
+
+_ROUTE_ENCODINGS = {
+    "native": ("bits", "features"),
+    "bits": ("bits",),
+    "shelving": ("bits", "angle", "states"),
+}
+
+
+def choose_route(route: str, encoding: str, device: Device | None) -> str | None:
+    if route not in ("auto", *_ROUTE_ENCODINGS):
+        raise ValueError(f"`route` must be one of {['auto', *_ROUTE_ENCODINGS]}, got {route!r}.")
+    if device is None:
+        if route != "auto":
+            raise ValueError("A `route` needs a `device`.")
+        return None
+    if route == "auto":
+        route = "native" if encoding in _ROUTE_ENCODINGS["native"] else "shelving"
+    if encoding not in _ROUTE_ENCODINGS[route]:
+        raise DeviceError(
+            f"The {route} route takes the encodings {list(_ROUTE_ENCODINGS[route])}, not {encoding!r}."
+        )
+    return route
+
+
+def starting_model(
+    given: Any, plan: Plan, width: int, device: Device | None, rng: np.random.Generator
+) -> Model:
+    """`width` is the number of features, or of input qubits. `given` is the user's model, if any."""
+    if given is None and plan.route == "native":
+        carrier = "filling" if plan.encoding == "bits" else None
+        return NativePerceptron.random(width, plan.n_outputs, device=device, carrier=carrier, seed=rng)
+    uploads, model = plan.encoding == "features", given
+    if model is None:
+        model = _random_perceptron(plan.n_qubits if uploads else width, plan, rng)
+    if plan.route in ("bits", "shelving") and isinstance(model, Perceptron):
+        assert device is not None
+        if reasons := (bit_route if plan.route == "bits" else shelving).obstacles(model, device):
+            raise DeviceError(
+                f"{device.name} cannot run this by the {plan.route} route: {'; '.join(reasons)}. The native route "
+                "takes bits and features on any device.",
+                reasons,
+            )
+    if not plan.entangled:
+        model = jax.tree.map(_uncoupled, model, is_leaf=lambda node: isinstance(node, Perceptron))
+    if uploads and isinstance(model, Perceptron):
+        return Reuploading.random(width, model, scale=plan.upload_scale, seed=rng)
+    return model
+
+
+def _random_perceptron(n_inputs: int, plan: Plan, rng: np.random.Generator) -> Perceptron:
+    sizes, scales = (n_inputs, plan.n_outputs, plan.n_layers), (plan.angle_scale, n_inputs**-0.5)
+    model = Perceptron.random(
+        *sizes, taus=plan.taus, angle_scale=scales[0], coupling_scale=scales[1], seed=rng
+    )
+    model = model.freeze("taus")
+    if plan.route == "bits":
+        return replace(model, angles=0 * model.angles).freeze("angles")
+    return model.tie(couplings="layers") if plan.route == "shelving" else model
+
+
+def _uncoupled(node: Any) -> Any:
+    return (
+        replace(node, couplings=0 * node.couplings).freeze("couplings")
+        if isinstance(node, Perceptron)
+        else node
+    )
+
+
+def on_atoms(model: Model, noise: Noise, plan: Plan, device: Device | None) -> Model:
+    """The trained model with the noise, and the cross-talk if shelving, that it has yet to be trained against."""
+    inner = core(model)
+    if isinstance(inner, NativePerceptron | RydbergPerceptron):
+        inner = replace(inner, noise=noise)
+    elif isinstance(inner, Perceptron):
+        species = "Rb70" if device is None else device.c6
+        inner = RydbergPerceptron.from_perceptron(
+            inner, noise=noise, crosstalk=plan.route == "shelving", species=species
+        )
+    return replace(model, model=inner) if isinstance(model, Reuploading) else inner
+
+
+def anchors(given: Any, start: Model) -> list[np.ndarray]:
+    """Weight decay pulls angles towards those of the user's model, or else towards 0."""
+    return [
+        np.asarray(each.angles) * (given is not None)
+        for each in perceptrons(start if given is None else given)
+    ]

@@ -1,0 +1,161 @@
+"""What every estimator does with rows of data: check them, encode them, and run a model on them."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from qperceptron import engines
+from qperceptron.compiling import jit
+from qperceptron.io import Layout
+from qperceptron.learn import encodings
+from qperceptron.learn.batches import distinct_rows
+from qperceptron.learn.observing import MEASURES, Model, Observer, core
+from qperceptron.model import Perceptron, Reuploading
+from qperceptron.model.arrays import check_count, map_in_batches
+from qperceptron.rydberg.native import NativePerceptron
+
+PRECISIONS = {"double": np.float64, "single": np.float32}
+_PREDICTION_AMPLITUDES = 1 << 22
+_PREDICTION_ROWS = 1024
+_LEAST_ROWS = 256  # where rows are cheap, fewer would only add compilations
+
+_observe = jit(Observer.__call__)
+
+
+@dataclass(repr=False, eq=False)
+class QPBase(BaseEstimator):
+    encoding: str = "auto"
+    _: KW_ONLY
+    n_layers: int | None = None
+    n_outputs: int | None = None
+    n_qubits: int | None = None
+    taus: Any = None
+    model: Any = None
+    measure: str | None = None
+    precision: str = "double"
+    engine: str = "auto"
+    random_state: Any = None
+
+    def expectations(self, X: Any, *, shots: int | None = None, seed: int = 0) -> np.ndarray:
+        """What the readout sees, shape `(rows, times, values)`: by default, <Z> of each output.
+
+        With `shots`, each value is measured with that many.
+        """
+        source = self._read_rows(X)
+        if shots is not None:
+            check_count(shots, "shots")
+        if self.encoder_.encoding != "bits" or shots is not None:
+            return self._run(
+                self.model_, self.encoder_, Observer(self.measure_, self.engine, shots), source, seed
+            )
+        first, numbers = distinct_rows(source.amplitudes[..., 1])
+        return self._run(
+            self.model_, self.encoder_, Observer(self.measure_, self.engine), source[first], seed
+        )[numbers]
+
+    @property
+    def encoding_(self) -> str:
+        return self.encoder_.encoding
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if self.layout_.columns is None:
+            raise AttributeError("The training data had no column names.")
+        return np.array(self.layout_.columns, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.encoder_.n_columns
+
+    def _remember(self, model: Model, encoder: encodings.Encoder, measure: str, X: Any) -> None:
+        self.model_, self.encoder_, self.measure_ = jax.tree.map(np.array, model), encoder, measure
+        self.layout_ = Layout(columns=_column_names(X))
+
+    def _run(
+        self, model: Model, encoder: encodings.Encoder, observer: Observer, source: Any, seed: int = 0
+    ) -> np.ndarray:
+        inner = core(model)
+        is_cheap = isinstance(model, Reuploading) and isinstance(inner, Perceptron) and inner.n_inputs < 8
+        limit = min(
+            _PREDICTION_ROWS, max(_PREDICTION_AMPLITUDES >> inner.n_inputs, 32 * encoder.gives_products)
+        )
+        seeds = np.random.default_rng(seed)
+
+        def run(rows: np.ndarray) -> jax.Array:
+            # Shots are drawn afresh for each batch. Other noise is not, so a row's place does not matter.
+            key = np.uint32(seeds.integers(2**32) if observer.shots else seed)
+            return _observe(observer, model, self._cast(encoder(source[rows])), jax.random.key(key))
+
+        with self._precision():
+            model = jax.tree.map(_planned, model, is_leaf=lambda node: hasattr(node, "planned"))
+            return map_in_batches(run, len(source), limit, least=_LEAST_ROWS * is_cheap)
+
+    def _read_rows(self, X: Any) -> Any:
+        """Checked rows for the fitted model. Named columns are matched by name."""
+        check_is_fitted(self)
+        names, wanted = _column_names(X), self.layout_.columns
+        if names is not None and wanted is not None:
+            if missing := [name for name in wanted if name not in names]:
+                raise ValueError(f"The model was trained with a column {missing[0]!r}, which `X` lacks.")
+            X = X[wanted]
+        return self.encoder_.check(X, type(self).__name__)
+
+    def _new_rows(self, X: Any) -> tuple[str, Any]:
+        """The encoding, and the checked rows."""
+        encoding = self.encoding
+        if encoding == "auto":
+            takes_features = (
+                isinstance(self.model, Reuploading) or getattr(self.model, "carrier", "filling") != "filling"
+            )
+            encoding = "features" if takes_features else encodings.infer_encoding(X)
+        n_inputs = getattr(self.model, "n_inputs", None) if encoding in ("bits", "states") else None
+        if isinstance(self.model, Reuploading | NativePerceptron):
+            wanted = "bits" if getattr(self.model, "carrier", None) == "filling" else "features"
+            if encoding != wanted:
+                raise ValueError(
+                    f"This {type(self.model).__name__} takes the encoding {wanted!r}, not {encoding!r}."
+                )
+        return encoding, encodings.encode(X, encoding, n_inputs)
+
+    def _check_settings(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise ValueError(f"`precision` must be one of {list(PRECISIONS)}, got {self.precision!r}.")
+        if self.measure not in (None, *MEASURES):
+            raise ValueError(f"`measure` must be one of {list(MEASURES)}, got {self.measure!r}.")
+        engines.check_name(self.engine)
+        for name in "n_layers", "n_outputs", "n_qubits":
+            if getattr(self, name) is not None:
+                check_count(getattr(self, name), name)
+        if self.model is not None and not isinstance(self.model, Model):
+            raise ValueError(
+                f"`model` must be a Perceptron or a model built on one, got {type(self.model).__name__}."
+            )
+        if self.model is not None and any(
+            size is not None for size in (self.n_layers, self.n_outputs, self.n_qubits, self.taus)
+        ):
+            raise ValueError(
+                "`model` sets the layers, qubits and times: leave `n_layers`, `n_outputs`, `n_qubits` and `taus` out."
+            )
+
+    def _precision(self) -> Any:
+        return jax.enable_x64(self.precision == "double")
+
+    def _cast(self, tree: Any) -> Any:
+        """Real floating-point arrays, on the host and in the estimator's precision."""
+        dtype = PRECISIONS[self.precision]
+        return jax.tree.map(
+            lambda array: np.asarray(array, dtype) if array.dtype.kind == "f" else array, tree
+        )
+
+
+def _planned(node: Any) -> Any:
+    return node.planned(1.01) if hasattr(node, "planned") and node.steps is None else node
+
+
+def _column_names(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None

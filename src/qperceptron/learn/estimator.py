@@ -1,0 +1,332 @@
+"""The training that the classifier and the regressor share."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from qperceptron import rydberg
+from qperceptron.io import Run
+from qperceptron.io.files import PathLike
+from qperceptron.learn import architectures, batches, defaults, encodings, modelfile, ridge
+from qperceptron.learn.base import QPBase
+from qperceptron.learn.checkpoints import Checkpoint
+from qperceptron.learn.fitting import Fitter, Network
+from qperceptron.learn.observing import Observer, reads_only_outputs
+from qperceptron.learn.readouts import Readout
+from qperceptron.learn.samples import Samples
+from qperceptron.learn.training import TrainResult
+from qperceptron.model import ProductStates, Reuploading
+from qperceptron.model.arrays import check_count, check_positive
+from qperceptron.rydberg.noise import QUIET, Noise
+
+GRADIENTS = ("exact", "shift", "spsa")
+_TUNING_SHARE = 0.4  # of the steps and of the learning rate, in the second run, which is on noisy atoms
+_FREE_TO_CHANGE = ("verbose", "checkpoint", "parallel")  # when a run resumes
+
+SETTINGS = """
+    Where a setting is None, it follows the data: see `docs/training.md`.
+
+    Args:
+        encoding: "bits" for measured shots, "states" for quantum states, "features" for a table of numbers, or
+            "auto" to tell from the data. "angle" and "amplitude" turn a table into states, with no trained map.
+        n_layers: The number of layers.
+        n_outputs: The number of output qubits.
+        n_qubits: For "features", the number of input qubits.
+        taus: The evolution times in us. They are not trained.
+        model: A model to start from, in place of those four: a `Perceptron`, `Stack`, `Reuploading`,
+            `RydbergPerceptron` or `NativePerceptron`. Its ties and frozen entries hold.
+        measure: What the readout sees at each time: <Z> of the "outputs", <Z> of all "qubits", or the
+            "probabilities" of all bit strings.
+        precision: "double" or "single", whatever JAX's own setting is.
+        engine: As in `Perceptron.expect`.
+        random_state: A seed for the starting point, the splits, the batches and the noise.
+        optimizer: "adam", "adagrad", "sgd", or an Optax optimiser, which brings its own learning rate.
+        learning_rate: The first step's rate. It falls to zero along half a cosine.
+        weight_decay: The weight of the squared parameters, against the summed loss. For "features", it is by
+            default chosen by validation inside the training data.
+        epochs: Passes over the data.
+        batch_size: Most rows in one step.
+        validation_fraction: The share of rows that is set aside to choose the best epoch.
+        patience: With validation, stop after this many epochs that do not improve on it.
+        entangled: If False, all couplings are zero and every qubit is read: a control.
+        reservoir: Keep the random model as it is, and solve for the readout in closed form.
+        shots: Train on values that are each measured with this many shots.
+        gradient: "shift" measures slopes too, and is the default with `shots`; "spsa" takes two values of the
+            loss in a step; "exact" differentiates the simulation.
+        device: Train within this device's limits: a name, a file, or a `rydberg.Device`.
+        route: On a device, "native", "bits" or "shelving". "auto" is "native" for bits and features.
+        noise: A `rydberg.Noise` to train against and to predict with. None is the device's; False is none.
+        warm_start: Continue from the fitted model.
+        checkpoint: A file from which an interrupted `fit` resumes, to the result of an unbroken one.
+        parallel: Divide each batch among all of JAX's devices, on all hosts.
+        verbose: Show a progress bar.
+"""
+
+
+@dataclass(repr=False, eq=False)
+class QPEstimator(QPBase):
+    _: KW_ONLY
+    optimizer: Any = "adam"
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    validation_fraction: float = 0.0
+    patience: int | None = 20
+    entangled: bool = True
+    reservoir: bool = False
+    shots: int | None = None
+    gradient: str | None = None
+    device: Any = None
+    route: str = "auto"
+    noise: Any = None
+    warm_start: bool = False
+    checkpoint: Any = None
+    parallel: bool = False
+    verbose: bool = False
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most likely label, or the estimated targets, of each row."""
+        return self.predict_from(self.expectations(X))
+
+    def predict_from(self, values: Any) -> np.ndarray:
+        """Predictions from values like those of `expectations`, however they were measured."""
+        raise NotImplementedError
+
+    def measured_values(self, runs: list[Run]) -> np.ndarray:
+        """Values for `predict_from`, from the shots of exported programs, in the programs' order."""
+        check_is_fitted(self)
+        observer = Observer(self.measure_)
+        n_times, n_bits = observer.shape(self.model_)[0], observer.n_measured(self.model_)
+        if not runs or len(runs) % n_times:
+            raise ValueError(
+                f"Each row has {n_times} programs, one for each time, but there are {len(runs)} runs."
+            )
+        shares = np.zeros((len(runs), 2**n_bits))
+        for k, run in enumerate(runs):
+            if not n_bits <= run.bits.shape[1] <= Observer("qubits").n_measured(self.model_):
+                raise ValueError(
+                    f"Run {k + 1} has {run.bits.shape[1]} sites, so it is not of this model's programs."
+                )
+            if not len(run.bits):
+                raise ValueError(f"Run {k + 1} has no shot left: {run.dropped} were loaded wrongly.")
+            strings = run.bits[:, -n_bits:] @ (1 << np.arange(n_bits)[::-1])
+            shares[k] = np.bincount(strings, minlength=2**n_bits) / len(strings)
+        return observer.from_frequencies(shares.reshape(-1, n_times, 2**n_bits))
+
+    def export(
+        self, X: Any, target: str | None = None, *, device: Any = None, **options: Any
+    ) -> rydberg.Export:
+        """Programs for the rows of `X`, as `rydberg.export` makes them, with predictions from their outputs."""
+        source = self._read_rows(X)
+        model, inputs = self.model_, self.encoder_(source[np.arange(len(source))])
+        if isinstance(model, Reuploading):
+            with jax.enable_x64(True):
+                inputs, options["offsets"] = model.upload(inputs)
+            model = model.model
+        if device is None and target != "qasm":
+            device = self.device_
+        result = rydberg.export(
+            model, inputs, target, device=device, all_qubits=self.measure_ != "outputs", **options
+        )
+        values = result.outputs
+        if self.measure_ != "outputs":
+            values = {
+                "ideal": self._run(
+                    self.model_, self.encoder_, Observer(self.measure_), source[: len(values["ideal"])]
+                )
+            }
+        return replace(result, predictions={name: self.predict_from(each) for name, each in values.items()})
+
+    def save(self, path: PathLike) -> None:
+        """Write the estimator to exactly `path`. An earlier file is replaced only by a complete one."""
+        check_is_fitted(self)
+        modelfile.save(self, path)
+
+    def _scores(self, values: Any, method: Any) -> np.ndarray:
+        check_is_fitted(self)
+        values, wanted = np.asarray(values, float), self.readout_.weights.shape[:2]
+        if values.shape[1:] != wanted:
+            raise ValueError(
+                f"The values must have shape (rows, {wanted[0]}, {wanted[1]}), got {values.shape}."
+            )
+        return method(self.readout_, values)
+
+    def _is_warm(self) -> bool:
+        return self.warm_start and hasattr(self, "model_")
+
+    def _training_rows(self, X: Any) -> tuple[str, Any]:
+        self._check_settings()
+        return (self.encoding_, self._read_rows(X)) if self._is_warm() else self._new_rows(X)
+
+    def _fit(self, X: Any, encoding: str, samples: Samples, kind: str, n_classes: int) -> Self:
+        """`n_classes` counts the targets if `kind` is "linear". `samples` come from `_tidied`."""
+        device = None if self.device is None else rydberg.get_device(self.device)
+        noise = self.noise or (QUIET if device is None or self.noise is False else device.noise)
+        route = architectures.choose_route(self.route, encoding, device)
+        is_native = route == "native" or isinstance(self.model, rydberg.NativePerceptron)
+        encoder = self.encoder_ if self._is_warm() else encodings.Encoder.fit(encoding, samples, is_native)
+        if route == "shelving" and not encoder.gives_products:
+            raise rydberg.DeviceError(
+                "No route prepares entangled or mixed states: give product states, shape (rows, N, 2)."
+            )
+        n_scores = Readout.count_scores(kind, n_classes)
+        problem = defaults.Problem(
+            encoding,
+            encoder.width,
+            encoder.gives_products,
+            len(samples),
+            n_classes * (kind != "linear"),
+            n_scores,
+            "native" if is_native else route,
+            noise != QUIET or reads_only_outputs(self.model),
+        )
+        settings = self.get_params(deep=False)
+        plan = defaults.plan(problem, settings)
+        checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, _identity(settings))
+        rng = np.random.default_rng(
+            checkpoint.seed if checkpoint and self.random_state is None else self.random_state
+        )
+        if self.parallel and self.random_state is None and jax.process_count() > 1:
+            raise ValueError("Several processes need one `random_state`.")
+
+        with self._precision():
+            model = (
+                self.model_
+                if self._is_warm()
+                else architectures.starting_model(self.model, plan, encoder.width, device, rng)
+            )
+            observer = Observer(
+                self.measure_ if self._is_warm() else plan.measure,
+                self.engine,
+                self.shots,
+                plan.gradient == "shift",
+                training=True,
+            )
+            observer.check(model, encoder.width, noisy=noise != QUIET)
+            readout = (
+                self.readout_
+                if self._is_warm()
+                else Readout.random(kind, *observer.shape(model), n_classes, seed=rng)
+            )
+            network, anchors = self._cast(((model, readout), architectures.anchors(self.model, model)))
+            options = {
+                "progress": self.verbose,
+                "checkpoint": checkpoint,
+                "devices": jax.devices() if self.parallel else None,
+            }
+            fitter = Fitter(plan, observer, lambda rows: self._cast(encoder(rows)), anchors, rng, options)
+            if self.reservoir:
+                result, decay = self._solve(fitter, network, encoder, samples, noise, device)
+            else:
+                result, decay = self._train(fitter, network, samples, noise, device)
+        layout = self.layout_ if self._is_warm() else None
+        self._remember(result.model[0], encoder, observer.measure, X)
+        self.readout_, self.layout_ = jax.tree.map(np.array, result.model[1]), layout or self.layout_
+        self.loss_curve_, self.validation_curve_ = result.losses, result.validation_losses
+        self.weight_decay_, self.shots_used_, self.device_ = decay, fitter.shots_used, device
+        return self
+
+    def _train(
+        self, fitter: Fitter, network: Network, samples: Samples, noise: Noise, device: Any
+    ) -> tuple[TrainResult[Network], float]:
+        plan = fitter.plan
+        if self._is_warm():
+            decay = self.weight_decay_ if self.weight_decay is None else self.weight_decay
+            return fitter.fit(network, samples, decay), decay
+        decay = fitter.choose_decay(network, samples)
+        result = fitter.fit(network, samples, decay)
+        if noise == QUIET and plan.route != "shelving":
+            return result, decay
+        # Noisy steps cost many times as much, so they start from the model that the quiet ones found.
+        model = self._cast(architectures.on_atoms(result.model[0], noise, plan, device))
+        fitter.observer = replace(fitter.observer, shift=False)
+        tuning = {
+            "steps": round(_TUNING_SHARE * plan.steps),
+            "learning_rate": _TUNING_SHARE * plan.learning_rate,
+        }
+        tuned = fitter.fit((model, result.model[1]), samples, decay, **tuning)
+        curves = (
+            np.r_[getattr(result, name), getattr(tuned, name)] for name in ("losses", "validation_losses")
+        )
+        return TrainResult(
+            tuned.model, *curves, len(result.losses) + tuned.best_epoch, result.steps + tuned.steps
+        ), decay
+
+    def _solve(
+        self,
+        fitter: Fitter,
+        network: Network,
+        encoder: encodings.Encoder,
+        samples: Samples,
+        noise: Noise,
+        device: Any,
+    ) -> tuple[TrainResult[Network], float]:
+        model, readout = network
+        if noise != QUIET:
+            model = architectures.on_atoms(model, noise, fitter.plan, device)
+        observer = replace(fitter.observer, shift=False, training=False)
+
+        def part(rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            own = samples[rows]
+            values = self._run(
+                model,
+                encoder,
+                observer,
+                own.source[own.rows],
+                int(fitter.rng.integers(2**31)) * bool(self.shots),
+            )
+            return values.reshape(len(own), -1), readout.wanted_scores(own.targets), own.weights
+
+        weights, bias, penalty, error = ridge.solve(
+            map(part, batches.chunks(len(samples))), samples.size, self.weight_decay
+        )
+        # For codes of -1 and +1 with Gaussian errors, this gain makes the scores half the log-odds.
+        gain = 1 if readout.kind == "linear" else 1 / max(error, 0.01)
+        readout = replace(readout, weights=gain * weights.reshape(readout.weights.shape), bias=gain * bias)
+        fitter.shots_used = len(samples) * observer.shape(model)[0] * (self.shots or 0)
+        return TrainResult(self._cast((model, readout)), np.empty(0), np.empty(0), 0, 0), penalty
+
+    def _tidied(self, encoding: str, source: Any, targets: np.ndarray, weights: np.ndarray) -> Samples:
+        """Rows of a table are merged and sorted. So are shots, if the different ones fit in one batch."""
+        samples = Samples(source, np.arange(len(source)), targets, weights)[weights > 0]
+        if encoding in encodings.OF_TABLES:
+            return samples.merged(source)
+        if encoding == "bits" and not self.validation_fraction:
+            assert isinstance(source, ProductStates)
+            merged = samples.merged(np.asarray(source.amplitudes)[..., 1])
+            return merged if len(merged) <= (self.batch_size or 32) else samples
+        return samples
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        for name in "epochs", "batch_size", "patience", "shots":
+            if getattr(self, name) is not None:
+                check_count(getattr(self, name), name)
+        for name in "learning_rate", "weight_decay", "validation_fraction":
+            if getattr(self, name) is not None:
+                check_positive(getattr(self, name), name, or_zero=name != "learning_rate")
+        if self.validation_fraction and self.validation_fraction >= 1:
+            raise ValueError(f"`validation_fraction` must be below 1, got {self.validation_fraction}.")
+        if self.gradient not in (None, *GRADIENTS):
+            raise ValueError(f"`gradient` must be one of {list(GRADIENTS)}, got {self.gradient!r}.")
+        if self.gradient == "shift" and self.shots is None:
+            raise ValueError('The gradient "shift" needs a number of `shots`.')
+        if self.noise not in (None, False):
+            Noise.require(self.noise)
+
+
+def _identity(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that decide a run's result. `train` itself compares the data, the seed and the shapes."""
+    plain = {
+        name: value
+        for name, value in settings.items()
+        if name not in (*_FREE_TO_CHANGE, "model", "random_state")
+    }
+    taus = None if plain["taus"] is None else np.asarray(plain["taus"], float).tolist()
+    optimizer = plain["optimizer"] if isinstance(plain["optimizer"], str) else "custom"
+    start = [batches.digest([np.atleast_1d(leaf)]) for leaf in jax.tree.leaves(settings["model"])]
+    return plain | {"taus": taus, "optimizer": optimizer, "model": start}

@@ -1,0 +1,53 @@
+"""A scikit-learn regressor for quantum states, measured shots and tables."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array
+
+from qperceptron.learn.batches import Selection
+from qperceptron.learn.estimator import SETTINGS, QPEstimator
+from qperceptron.learn.labels import require_labels
+from qperceptron.learn.readouts import Readout
+from qperceptron.learn.samples import as_weights
+from qperceptron.learn.scaling import Scaling
+
+
+@dataclass(repr=False, eq=False)
+class QPRegressor(MultiOutputMixin, RegressorMixin, QPEstimator):
+    __doc__ = f"""A perceptron and a linear readout, trained with the square loss on standardised targets.
+
+    Its outputs are bounded, so it does not extrapolate far beyond the training targets. The attributes are
+    those of `QPClassifier`, without `classes_`.
+    {SETTINGS}
+    Examples:
+        >>> x = np.linspace(-2, 2, 60)[:, None]
+        >>> QPRegressor(weight_decay=0.1, random_state=0).fit(x, x**2).score(x, x**2) > 0.99
+        True
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on the rows of `X`, as `QPClassifier` takes them. `y` has shape `(rows,)` or `(rows, targets)`."""
+        encoding, source = self._training_rows(X)
+        require_labels(y)
+        y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        if len(y) != len(source):
+            raise ValueError(
+                f"`y` must hold targets for each of the {len(source)} rows, got shape {y.shape}."
+            )
+        samples = self._tidied(encoding, source, y.reshape(len(y), -1), as_weights(sample_weight, len(y)))
+        if self._is_warm() and y[:1].size != self.readout_.n_classes:
+            raise ValueError(
+                f"A warm start keeps the {self.readout_.n_classes} targets, but `y` has shape {y.shape}."
+            )
+        rows = Selection(samples.targets, np.arange(len(samples)))
+        scaling = self.target_scaling_ if self._is_warm() else Scaling.standard(rows, samples.weights)
+        self._fit(X, encoding, replace(samples, targets=scaling.apply(samples.targets)), "linear", y[:1].size)
+        self.target_scaling_, self.target_shape_ = scaling, y.shape[1:]
+        return self
+
+    def predict_from(self, values: Any) -> np.ndarray:
+        scores = self._scores(values, Readout.scores)
+        return self.target_scaling_.undo(scores).reshape(-1, *self.target_shape_)

@@ -1,0 +1,56 @@
+"""A fixed random perceptron as a scikit-learn transformer."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from qperceptron.learn import architectures, defaults
+from qperceptron.learn.base import QPBase
+from qperceptron.learn.encodings import Encoder
+from qperceptron.learn.observing import Observer, reads_only_outputs
+from qperceptron.learn.samples import Samples
+
+
+@dataclass(repr=False, eq=False)
+class QPReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QPBase):
+    """What a random, untrained perceptron measures at each time, as features for any other model.
+
+    Its settings are the first ten of `QPClassifier`. `QPClassifier(reservoir=True)` is this with a ridge readout.
+
+    Examples:
+        >>> QPReservoir(n_qubits=2, taus=[1, 2], measure="qubits").fit_transform([[0.5, 3], [2, 1]]).shape
+        (2, 6)
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the model, and learn the columns' scales."""
+        self._check_settings()
+        encoding, source = self._new_rows(X)
+        count = len(source)
+        encoder = Encoder.fit(
+            encoding,
+            Samples(source, np.arange(count), np.zeros(count), np.ones(count)),
+            hasattr(self.model, "carrier"),
+        )
+        problem = defaults.Problem(
+            encoding, encoder.width, encoder.gives_products, count, 2, 1, None, reads_only_outputs(self.model)
+        )
+        plan = defaults.plan(problem, self.get_params(deep=False) | {"reservoir": True})
+        with self._precision():
+            model = architectures.starting_model(
+                self.model, plan, encoder.width, None, np.random.default_rng(self.random_state)
+            )
+        Observer(plan.measure).check(model, encoder.width, noisy=False)
+        self._remember(self._cast(model), encoder, plan.measure, X)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """`expectations`, with one row of numbers for each row of `X`."""
+        values = self.expectations(X)
+        return values.reshape(len(values), -1)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(np.prod(Observer(self.measure_).shape(self.model_)))

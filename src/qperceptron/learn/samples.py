@@ -1,0 +1,86 @@
+"""The rows that an estimator trains on, with their targets and weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from qperceptron.learn.batches import Selection, distinct_rows
+from qperceptron.learn.labels import hold_out
+from qperceptron.model.arrays import as_finite
+
+_HEAVY = 4  # times the mean weight. A heavier row is listed several times, or it would swamp its batch
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"`sample_weight` must have one number for each of {n_rows} rows, got shape {weights.shape}."
+        )
+    weights = as_finite(np.broadcast_to(weights, n_rows), "sample_weight", 1)
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("`sample_weight` must hold no negative weight, and must not be all zero.")
+    return weights
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Indices into `source`. A target is a class's index, or a row of numbers. A weight counts as that many rows."""
+
+    source: Any
+    rows: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Any) -> "Samples":
+        return Samples(self.source, self.rows[chosen], self.targets[chosen], self.weights[chosen])
+
+    @property
+    def size(self) -> float:
+        """How much evidence the rows hold, also if their weights are tiny."""
+        return max(float(self.weights.sum()), len(self))
+
+    def merged(self, contents: np.ndarray) -> "Samples":
+        """Each different row of `contents` once, with summed weights. Neither order nor repetition then matters."""
+        targets = np.zeros((len(contents), *self.targets.shape[1:]), self.targets.dtype)
+        targets[self.rows] = self.targets
+        first, numbers = distinct_rows(contents, targets)
+        weights = np.bincount(numbers[self.rows], self.weights, len(first))
+        return Samples(self.source, first, targets[first], weights)[weights > 0]
+
+    def evened(self) -> "Samples":
+        copies = np.ceil(self.weights / (_HEAVY * self.weights.mean())).astype(int)
+        return replace(self, weights=self.weights / copies)[np.repeat(np.arange(len(self)), copies)]
+
+    def filled(self, batch_size: int) -> "Samples":
+        """With weightless rows up to a multiple of `batch_size`, so that data of any length compiles alike."""
+        padded = self[np.arange(-(-len(self) // batch_size) * batch_size) % len(self)]
+        padded.weights[len(self) :] = 0
+        return padded
+
+    def data(self, convert: Callable[[Any], Any], dtype: Any) -> tuple[Any, ...]:
+        """What `train` takes: the converted rows, the targets, and weights with a mean of 1."""
+        targets = self.targets.astype(dtype if self.targets.ndim > 1 else np.int32)
+        return (
+            Selection(self.source, self.rows, convert),
+            targets,
+            (self.weights / self.weights.mean()).astype(dtype),
+        )
+
+    def split(self, fraction: float, rng: np.random.Generator) -> tuple["Samples", "Samples"]:
+        """The rows to train on and those held out."""
+        kept, held = hold_out(self.targets if self.targets.ndim == 1 else np.zeros(len(self)), fraction, rng)
+        return self[kept], self[held]
+
+    def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """A number below `count` for each row. Each fold gets its share of every class, or range of targets."""
+        shuffled = rng.permutation(len(self))
+        order = shuffled[np.argsort(self.targets[shuffled].reshape(len(self), -1)[:, 0], kind="stable")]
+        return np.argsort(order) % count
