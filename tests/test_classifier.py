@@ -170,9 +170,9 @@ def test_grid_search_clone_and_pickle():
         (BITS, np.where(np.arange(90) == 7, np.nan, XOR), {}, "row 7 is missing"),
         (BITS, np.arange(90) / 7, {}, "90 different labels"),
         (np.where(np.arange(90)[:, None] == 5, np.nan, BITS), XOR, {}, "row 5 has nan"),
-        (2 * BITS[:, :3] - 1, XOR, {}, "neither bits"),
+        (2 * BITS - 1, XOR, {"encoding": "bits"}, "must be 0 or 1"),
         (BITS, XOR, {"encoding": "states"}, "not normalised"),
-        (BITS[0], XOR, {}, r"X\[None\]"),
+        (BITS[0], XOR, {}, "Reshape your data"),
         (np.eye(4), [0, 1, 0, 1], {}, "shots or basis states"),
         (["01", "1"], [0, 1], {}, "row 1 is '1'"),
         (BITS, XOR, {"encoding": "angles"}, "`encoding` must be"),
@@ -191,7 +191,7 @@ def test_bad_input_is_named(X, y, settings, message):
 
 def test_too_many_sites_are_refused():
     with pytest.raises(TooLargeError, match="60 inputs"):
-        QPClassifier().fit(np.tile(BITS, 15), XOR)
+        QPClassifier(n_layers=12).fit(np.tile(BITS, 15), XOR)
 
 
 def test_real_amplitudes_are_states():

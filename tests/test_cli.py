@@ -8,24 +8,9 @@ import numpy as np
 import pytest
 
 from qperceptron import datasets, load
-from qperceptron.cli import main
 
 BITS = np.random.default_rng(0).integers(2, size=(100, 4))
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    """Run a command in a scratch folder: its exit status, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *more):
-        monkeypatch.setattr(sys, "argv", ["qperceptron", *command.split(), *map(str, more)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def in_new_process(*arguments):
@@ -122,7 +107,7 @@ def test_options_reach_the_classifier(run):
         ("train one_class.npz -o model", "one class"),
         ("train nan.npz -o model", "nan.npz: The state in row 2 holds NaN"),
         ("train long.csv -o model", "long.csv: The state in line 3 is not normalised"),
-        ("train wide.npz -o model", "of memory"),
+        ("train wide.npz -o model --layers 12", "No engine can run"),
         ("train good.npz -o model --layers 1000000000", "of memory"),
         ("train good.npz wide.npz -o model", "wide.npz: Rows have shape"),
         ("train good.npz -o good.npz", "not a model file"),
@@ -165,6 +150,7 @@ def test_importing_is_light_and_changes_no_jax_setting():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="needs the public Aquila shots")
 @pytest.mark.parametrize(
     ("task", "target"),
@@ -175,3 +161,23 @@ def test_defaults_on_hardware_shots(run, task, target):
         json.loads(run(f"train -o model --json --seed {seed}", PUBLIC_DATA / task)[1]) for seed in range(5)
     ]
     assert np.mean([result["accuracy"] for result in results]) >= target
+
+
+def test_regression_from_a_table(run):
+    x = np.random.default_rng(0).uniform(-1, 1, (150, 2)).round(2)
+    write_table("data.csv", [["a", "b", "price"], *np.c_[x, 50 * x[:, 0] - 20 * x[:, 1] ** 2].tolist()])
+    assert json.loads(run("train data.csv -o model --weight-decay 1 --json")[1])["r2"] > 0.97
+    assert json.loads(run("evaluate model data.csv --json")[1])["r2"] > 0.97
+    write_table("new.csv", [["b", "a"], [0, 0.5]])
+    header, value = run("predict model new.csv")[1].split()
+    assert (header, float(value)) == ("prediction", pytest.approx(25, abs=3))
+
+
+def test_the_report_shows_whether_entanglement_matters_and_labels_stay_text(run):
+    names = np.array(["<script>", r"$\broken{$"])
+    np.savez("data.npz", X=BITS, y=names[BITS[:, 0] ^ BITS[:, 1]])
+    result = json.loads(run("train data.npz -o model --report page.html --json")[1])
+    assert result["accuracy"] == result["baselines"]["RBF SVM on the bits"] == 1
+    assert result["baselines"]["the same without entanglement"] < 0.8
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert (page.count("data:image/png"), "<script>" in page) == (4, False)

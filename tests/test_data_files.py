@@ -153,3 +153,46 @@ def test_faulty_archives_are_named(tmp_path, arrays, message):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(ValueError, match=message):
         read_data(tmp_path / "data.npz")
+
+
+NUMBERS = "width,count,kind\n1.5,10,a\n0.25,11,b\n-2,100,a\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NUMBERS,
+        NUMBERS.split("\n", 1)[1],
+        NUMBERS.replace(",", ";").replace(".", ","),
+        NUMBERS.replace(",", "\t").replace(".", ","),
+        NUMBERS.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
+        NUMBERS.replace("width,count", "x,y"),
+        NUMBERS.replace("width", "class"),
+        "Id,width,count,kind\n1,1.5,10,a\n2,0.25,11,b\n3,-2,100,a\n",
+    ],
+)
+def test_tables_of_numbers(read, text):
+    part = read(text).main
+    assert (part.X.tolist(), part.y.tolist()) == ([[1.5, 10], [0.25, 11], [-2, 100]], list("aba"))
+
+
+def test_a_model_of_numbers_never_takes_them_for_bit_strings(read):
+    part = read("10,11\n", like=Layout(2, bit_strings=[])).main
+    assert (part.X.tolist(), part.y) == ([[10, 11]], None)
+    assert read("1.5,011,a\n2,110,b\n").main.X.tolist() == [[1.5, 0, 1, 1], [2, 1, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (NUMBERS.replace("100", '"1,000"'), "line 4, column 'count': 1,000 could be"),
+        ("a;b;kind\n1,5;1.200;x\n2;3;y\n", "line 2, column 'b': 1.200 could be"),
+        ("a,class,b\n0.5,1,0\n2.5,2,1\n", "'class' or in the last"),
+        ("1,2,3,a\n" + "4,1,2,b\n" * 20, "could be data or column numbers"),
+        ("400,410,420,variety\n" + "0.4,0.1,0.2,b\n" * 20, "could be data or column numbers"),
+        ("0101,a\n0121,b\n1100,a\n", "line 2, column 1: '0121' is not a bit string"),
+    ],
+)
+def test_ambiguous_numbers_are_named(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)

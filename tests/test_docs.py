@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,11 @@ EXAMPLES = {
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile(EXAMPLES[page], page, "exec"), {})
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_the_example_programs_learn(path, tmp_path, monkeypatch):
+    if "torch" in path.name:
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    assert runpy.run_path(str(path))["score"] > 0.9

@@ -15,10 +15,18 @@ PAPER_FIGURES = {
     "metrology": {"figure7"},
     "phases": {"figure3", "figure4", "figure5"},
     "entanglement": {"figure6"},
+    "rydberg": {"crosstalk", "phase_diagram"},
+    "scaling": {"scaling"},
 }
 
 
-@pytest.mark.parametrize("name", experiments.EXPERIMENTS)
+QUICK = {"overlap", "energy", "universality", "scrambling"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in experiments.EXPERIMENTS],
+)
 def test_every_target_is_met(name, tmp_path):
     experiments.reproduce(name, tmp_path)
     claims = json.loads((tmp_path / name / "results.json").read_text())["claims"]

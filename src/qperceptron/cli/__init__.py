@@ -9,24 +9,33 @@ import typer
 from typer import Argument, Option
 
 app = typer.Typer(
-    help="Train quantum perceptrons on states or measured shots, and apply them to new data.",
+    help="Train quantum perceptrons on states, measured shots or tables, and export them to atoms.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by `train`.")]
-DataFile = Annotated[Path, Argument(metavar="DATA", help="An .npz file or a CSV table.")]
+_FILES = ".npz files, CSV tables or JSON shots; their rows are joined. NAME=FILE gives all of a file's rows that label."
+DataFiles = Annotated[list[str], Argument(metavar="DATA...", help=_FILES)]
+Tool = Annotated[
+    str | None, Option(help="pulser or qiskit: what wrote counts by bit string.", show_default=False)
+]
+Measured = Annotated[
+    bool, Option("--measured", help="DATA are the results of exported programs, in their order.")
+]
+Device = Annotated[
+    str | None,
+    Option(help="aquila, analog, weighted-analog, digital-analog, or a device file.", show_default=False),
+]
 Label = Annotated[
     str | None,
-    Option(
-        help="A table's label column, by name or number.", show_default="label, class, target, y, or the last"
-    ),
+    Option(help="A table's label column, by name or number.", show_default="the last, or one called label"),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _EXPERIMENTS = (
     "activation, universality, tangent-kernel, scrambling, overlap, energy, witness, metrology, phases, "
-    "entanglement, invariant-entanglement, approximation."
+    "entanglement, invariant-entanglement, approximation, rydberg, scaling."
 )
 _BY_DATA = "follows the data"
 
@@ -50,18 +59,31 @@ def _options(
 
 @app.command()
 def train(
-    data: Annotated[
-        list[Path], Argument(metavar="DATA...", help=".npz files or CSV tables; their rows are joined.")
-    ],
+    data: DataFiles,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
-    encoding: Annotated[str, Option(help="bits, states, or auto to tell from the data.")] = "auto",
+    encoding: Annotated[
+        str, Option(help="bits, states, features, angle, amplitude, or auto to tell from the data.")
+    ] = "auto",
+    task: Annotated[
+        str, Option(help="classification, regression, or auto to tell from the labels.")
+    ] = "auto",
     label: Label = None,
+    tool: Tool = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write plots, baselines and an unentangled control.")
+    ] = None,
     test_fraction: Annotated[
         float, Option(min=0, max=0.9, help="The share of rows held out, if the data has no test arrays.")
     ] = 0.2,
     layers: Annotated[int | None, Option(min=1, help="Number of layers.", show_default=_BY_DATA)] = None,
     outputs: Annotated[
         int | None, Option(min=1, help="Number of output qubits.", show_default=_BY_DATA)
+    ] = None,
+    qubits: Annotated[
+        int | None, Option(min=1, help="Input qubits, for features.", show_default=_BY_DATA)
+    ] = None,
+    measure: Annotated[
+        str | None, Option(help="outputs, qubits or probabilities.", show_default=_BY_DATA)
     ] = None,
     tau: Annotated[
         list[float] | None, Option(help="An evolution time in us; repeat for several.", show_default=_BY_DATA)
@@ -84,12 +106,21 @@ def train(
     patience: Annotated[
         int, Option(min=1, help="Epochs without a better validation loss before stopping.")
     ] = 20,
+    reservoir: Annotated[bool, Option("--reservoir", help="Train only the readout, in closed form.")] = False,
+    shots: Annotated[int | None, Option(min=1, help="Train with this many shots for each circuit.")] = None,
+    gradient: Annotated[
+        str | None, Option(help="exact, shift or spsa.", show_default="shift with --shots")
+    ] = None,
+    device: Device = None,
+    route: Annotated[str, Option(help="On a device: native, bits, shelving or auto.")] = "auto",
+    noise: Annotated[bool, Option(help="Train against the device's noise.")] = True,
+    checkpoint: Annotated[Path | None, Option(help="A file from which an interrupted run resumes.")] = None,
     precision: Annotated[str, Option(help="double or single.")] = "double",
     seed: Annotated[int, Option(min=0, help="Seeds the split, the starting point and the batches.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Train a classifier, save it, and print its held-out accuracy beside classical baselines."""
-    from qperceptron.cli import commands
+    """Train a model, save it, and print its held-out score beside classical baselines."""
+    from qperceptron.cli import inputs, training
 
     settings = {
         "n_layers": layers,
@@ -104,24 +135,85 @@ def train(
         "validation_fraction": validation_fraction,
         "patience": patience,
         "precision": precision,
+        "n_qubits": qubits,
+        "measure": measure,
+        "reservoir": reservoir,
+        "shots": shots,
+        "gradient": gradient,
+        "device": device,
+        "route": route,
+        "noise": None if noise else False,
+        "checkpoint": checkpoint,
+        "random_state": seed,
     }
-    commands.train(data, output, encoding, label, test_fraction, seed, settings, as_json)
+    request = inputs.Request(data, label, tool, encoding, task, test_fraction, seed)
+    training.train(request, settings, output, report, as_json)
 
 
 @app.command()
-def predict(model: Model, data: DataFile, label: Label = None) -> None:
-    """Write each row's predicted label and class probabilities to standard output, as CSV."""
-    from qperceptron.cli import commands
+def predict(
+    model: Model, data: DataFiles, label: Label = None, tool: Tool = None, measured: Measured = False
+) -> None:
+    """Write each row's prediction, and any class probabilities, to standard output as CSV."""
+    from qperceptron.cli import commands, inputs
 
-    commands.predict(model, data, label)
+    commands.predict(model, inputs.Request(data, label, tool), measured)
 
 
 @app.command()
-def evaluate(model: Model, data: DataFile, label: Label = None, as_json: Json = False) -> None:
-    """Print a model's accuracy on labelled data."""
-    from qperceptron.cli import commands
+def evaluate(
+    model: Model, data: DataFiles, label: Label = None, tool: Tool = None, as_json: Json = False
+) -> None:
+    """Print a model's accuracy, or its R2, on labelled data."""
+    from qperceptron.cli import commands, inputs
 
-    commands.evaluate(model, data, label, as_json)
+    commands.evaluate(model, inputs.Request(data, label, tool), as_json)
+
+
+@app.command()
+def export(
+    model: Model,
+    data: Annotated[
+        list[str] | None,
+        Argument(metavar="[DATA...]", help="The rows to run.", show_default="all strings of up to 6 bits"),
+    ] = None,
+    target: Annotated[str | None, Option(help="braket, pulser or qasm.", show_default="the device's")] = None,
+    device: Device = None,
+    output: Annotated[Path, Option("--output", "--out", "-o", metavar="DIR", help="A new folder.")] = Path(
+        "export"
+    ),
+    tolerance: Annotated[
+        float, Option(help="Refuse if a compiled <Z> is further from the ideal one.")
+    ] = 0.05,
+    label: Label = None,
+    tool: Tool = None,
+) -> None:
+    """Write a program for each row, with a picture, and the ideal, compiled and noisy outputs."""
+    from qperceptron.cli import commands, inputs
+
+    commands.export(model, inputs.Request(data or [], label, tool), target, device, output, tolerance)
+
+
+@app.command()
+def sweep(
+    plan: Annotated[
+        Path, Argument(metavar="FILE.toml", help="The data, the grid of settings and the seeds.")
+    ],
+    output: Annotated[
+        Path | None,
+        Option("--output", "--out", "-o", help="The table of results.", show_default="FILE.results.csv"),
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Local processes.", show_default="one for each core")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
+    ] = None,
+) -> None:
+    """Train a grid of settings and seeds, with one row of results for each. Finished runs are skipped."""
+    from qperceptron.cli.sweep import sweep
+
+    sweep(plan, output or plan.with_suffix(".results.csv"), jobs, scheduler)
 
 
 @app.command()

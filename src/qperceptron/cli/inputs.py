@@ -10,11 +10,32 @@ from typing import Any
 import numpy as np
 
 from qperceptron.cli.output import note
-from qperceptron.io import Data, Layout, Part, read_data
-from qperceptron.io.cells import label_key
-from qperceptron.learn import QPClassifier
-from qperceptron.learn.encodings import as_rows, encode, infer_encoding
-from qperceptron.learn.labels import as_labels, find_classes, hold_out
+from qperceptron.io import Data, Layout, Part, Run, read_data, read_shots
+from qperceptron.learn.encodings import OF_TABLES, as_rows, encode, infer_encoding
+from qperceptron.learn.labels import (
+    as_classes,
+    as_labels,
+    as_targets,
+    find_classes,
+    hold_out,
+    joined_labels,
+    looks_measured,
+)
+
+TASKS = ("auto", "classification", "regression")
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which files to read, and how."""
+
+    arguments: list[str]
+    label: str | None = None
+    tool: str | None = None
+    encoding: str = "auto"
+    task: str = "auto"
+    test_fraction: float = 0.2
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,6 +49,7 @@ class TrainingData:
     train: Labelled
     test: Labelled | None
     encoding: str
+    is_regression: bool
     layout: Layout
 
 
@@ -43,62 +65,113 @@ def _naming(path: Path, data: Data, part: Part) -> Iterator[None]:
         raise ValueError(f"{path}{' (test arrays)' * (part is data.test)}: {message}") from None
 
 
-def _labelled(path: Path, data: Data, part: Part) -> Labelled:
-    with _naming(path, data, part):
-        if part.y is None:
-            raise ValueError(
-                "There are no labels. Name a table's column with --label, or give an .npz file an array `y`."
-            )
-        return Labelled(np.asarray(as_rows(part.X)), as_labels(part.y, len(part.X)))
+def read_runs(path: Path, tool: str | None) -> list[Run]:
+    runs = read_shots(path, tool=tool)
+    kept, dropped, failed = (
+        sum(counts)
+        for counts in zip(*((len(run.bits), run.dropped, run.failed) for run in runs), strict=True)
+    )
+    note(
+        f"{path}: {kept} shots in {len(runs)} run(s); dropped {dropped} that were loaded wrongly and {failed} that failed."
+    )
+    return runs
 
 
-def read_training_data(
-    paths: list[Path], encoding: str, label: str | None, test_fraction: float, seed: int
-) -> TrainingData:
-    files = [read_data(paths[0], label=label)]
-    first = files[0]
-    files += [read_data(path, label=label, like=first.layout) for path in paths[1:]]
+def split_argument(argument: str) -> tuple[str, str]:
+    """The label that NAME=FILE gives all of a file's rows, or "", and the file."""
+    is_plain = "=" not in argument or Path(argument).exists()
+    return ("", argument) if is_plain else argument.partition("=")[::2]
+
+
+def _read(argument: str, request: Request, like: Layout | None) -> tuple[Path, Data]:
+    name, path = split_argument(argument)
+    if Path(path).suffix.lower() == ".json":
+        data = _shots_as_data(path, read_runs(Path(path), request.tool), None if name else request.label)
+    else:
+        data = read_data(path, label=None if name else request.label, like=like, labelled=not name)
+    if name:
+        main, test = (part and Part(part.X, np.full(len(part.X), name)) for part in (data.main, data.test))
+        data = replace(data, main=main, test=test)
+    _note_columns(path, data)
+    return Path(path), data
+
+
+def _shots_as_data(path: str, runs: list[Run], parameter: str | None) -> Data:
+    if len({run.bits.shape[1] for run in runs}) > 1:
+        raise ValueError(f"The runs in {path} differ in their number of sites.")
+    bits = np.concatenate([run.bits for run in runs])
+    if not len(bits):
+        raise ValueError(f"No shot in {path} was loaded as programmed.")
+    if parameter is None:
+        return Data(Part(bits, None), encoding="bits")
+    if any(parameter not in run.parameters for run in runs):
+        raise ValueError(
+            f"Not every run in {path} has a parameter {parameter!r}. The first has {list(runs[0].parameters)}."
+        )
+    labels = np.repeat([run.parameters[parameter] for run in runs], [len(run.bits) for run in runs])
+    return Data(Part(bits, labels), encoding="bits")
+
+
+def _labels(part: Part) -> np.ndarray:
+    if part.y is None:
+        raise ValueError(
+            "There are no labels. Name a table's column with --label, give an .npz file an array `y`, or write NAME=FILE."
+        )
+    return part.y if part.y.ndim > 1 else as_labels(part.y, len(part.X))
+
+
+def read_training_data(request: Request) -> TrainingData:
+    if request.task not in TASKS:
+        raise ValueError(f"The task must be one of {list(TASKS)}, got {request.task!r}.")
+    files = [_read(request.arguments[0], request, None)]
+    first_path, first = files[0]
     mains: list[Labelled] = []
     tests: list[Labelled] = []
-    for path, data in zip(paths, files, strict=True):
-        _check_class_names(path, data.layout, first.layout)
-        if data.ignored:
-            raise ValueError(f"{path} has the column {data.ignored[0]}, which {paths[0]} lacks.")
-        _note_columns(path, data)
+    encoding, layout = first.encoding if request.encoding == "auto" else request.encoding, first.layout
+    if encoding is None:
+        part = first.main or first.test
+        assert part is not None
+        with _naming(first_path, first, part):
+            encoding = infer_encoding(part.X)
+    if encoding not in OF_TABLES:
+        layout = replace(layout, bit_strings=None)
+    files += [_read(argument, request, layout) for argument in request.arguments[1:]]
+    for path, data in files:
+        _check_class_names(path, data.layout, layout)
+        if extra := [name for name in data.ignored if name not in first.ignored]:
+            raise ValueError(f"{path} has the column {extra[0]}, which {first_path} lacks.")
         for part, parts in (data.main, mains), (data.test, tests):
             if part is None:
                 continue
-            rows = _labelled(path, data, part)
             with _naming(path, data, part):
-                if encoding == "auto":
-                    encoding = infer_encoding(rows.X)
+                rows = Labelled(np.asarray(as_rows(part.X)), _labels(part))
                 if mains and rows.X.shape[1:] != mains[0].X.shape[1:]:
                     raise ValueError(
                         f"Rows have shape {rows.X.shape[1:]}, but earlier ones {mains[0].X.shape[1:]}."
                     )
                 encode(rows.X, encoding)
+                if request.task == "regression":
+                    as_targets(rows.y)
             parts.append(rows)
     if not mains:
-        raise ValueError(f"{paths[0]} has nothing to train on: it needs `X` or `X_train`.")
+        raise ValueError(f"{first_path} has nothing to train on: it needs `X` or `X_train`.")
 
     train, test = _joined(mains), _joined(tests) if tests else None
-    classes, indices = find_classes(train.y)
-    if test is not None:
-        test = Labelled(test.X, as_classes(test.y, classes))
-    elif test_fraction:
-        split = hold_out(indices, test_fraction, np.random.default_rng(seed))
+    is_regression = looks_measured(train.y) if request.task == "auto" else request.task == "regression"
+    if is_regression:
+        train, test = Labelled(train.X, as_targets(train.y)), test and Labelled(test.X, as_targets(test.y))
+        strata = np.zeros(len(train.y))
+    else:
+        classes, strata = find_classes(as_labels(train.y, len(train.X)))
+        test = test and Labelled(test.X, as_classes(test.y, classes))
+    if test is None and request.test_fraction:
+        split = hold_out(strata, request.test_fraction, np.random.default_rng(request.seed))
         train, test = (Labelled(train.X[rows], train.y[rows]) for rows in split)
-    return TrainingData(train, test, encoding, first.layout)
+    return TrainingData(train, test, encoding, is_regression, layout)
 
 
 def _joined(parts: list[Labelled]) -> Labelled:
-    labels = [part.y for part in parts]
-    if len({each.dtype.kind for each in labels}) > 1 and any(each.dtype.kind == "U" for each in labels):
-        spellings: dict[Any, str] = {}
-        labels = [
-            np.array([spellings.setdefault(label_key(one), str(one)) for one in each]) for each in labels
-        ]
-    return Labelled(np.concatenate([part.X for part in parts]), np.concatenate(labels))
+    return Labelled(np.concatenate([part.X for part in parts]), joined_labels([part.y for part in parts]))
 
 
 def _check_class_names(path: Path, layout: Layout, earlier: Layout) -> None:
@@ -109,7 +182,7 @@ def _check_class_names(path: Path, layout: Layout, earlier: Layout) -> None:
         )
 
 
-def _note_columns(path: Path, data: Data) -> None:
+def _note_columns(path: str, data: Data) -> None:
     name, index = data.layout.label_name, data.layout.label_index
     if index is not None:
         numbered = f"column {index + 1}" if index >= 0 else "the last column"
@@ -118,36 +191,31 @@ def _note_columns(path: Path, data: Data) -> None:
         note(f"Columns of {path} that the model does not use: {', '.join(data.ignored)}.")
 
 
-def read_for_model(classifier: QPClassifier, path: Path, label: str | None, needs_labels: bool) -> Part:
-    """The rows that a model is applied to: a file's test arrays if it has them."""
-    n_inputs = classifier.model_.n_inputs
-    layout = replace(classifier.layout_, width=n_inputs if classifier.encoding_ == "bits" else 2**n_inputs)
-    data = read_data(path, label=label, like=layout)
-    part = data.test or data.main
-    assert part is not None
-    if data.test and data.main:
-        note(f"Using the test arrays of {path}.")
-    _note_columns(path, data)
-    with _naming(path, data, part):
-        encode(part.X, classifier.encoding_, n_inputs)
-    if not needs_labels:
-        return Part(part.X, None)
-    _check_class_names(path, data.layout, layout)
-    labels = _labelled(path, data, part).y
-    with _naming(path, data, part):
-        return Part(part.X, as_classes(labels, classifier.classes_))
-
-
-def as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Labels as the model's own classes."""
-    by_key = {label_key(known): k for k, known in enumerate(classes)}
-    by_text = {str(known): k for k, known in enumerate(classes)}
-    distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    found = [by_text.get(str(label), by_key.get(label_key(label))) for label in distinct]
-    if None in found:
-        k = found.index(None)
-        raise ValueError(
-            f"The label {distinct.tolist()[k]!r} in row {first[k]} is not among the training data's classes, "
-            f"{', '.join(map(repr, classes.tolist()))}."
-        )
-    return classes[np.array(found)[inverse]]
+def read_for_model(estimator: Any, request: Request, needs_labels: bool) -> Part:
+    """The rows that a model is applied to: of each file, its test arrays if it has them."""
+    encoder, parts = estimator.encoder_, []
+    layout = replace(
+        estimator.layout_, width=2**encoder.width if encoder.encoding == "states" else encoder.n_columns
+    )
+    if encoder.encoding in OF_TABLES and layout.bit_strings is None:
+        layout = replace(layout, bit_strings=[])
+    for argument in request.arguments:
+        path, data = _read(argument, request, layout)
+        part = data.test or data.main
+        assert part is not None
+        if data.test and data.main:
+            note(f"Using the test arrays of {path}.")
+        _check_class_names(path, data.layout if needs_labels else layout, layout)
+        with _naming(path, data, part):
+            encoder.check(part.X, "the model")
+            labels = _labels(part) if needs_labels else np.empty(0)
+            if needs_labels:
+                labels = (
+                    as_classes(labels, estimator.classes_)
+                    if hasattr(estimator, "classes_")
+                    else as_targets(labels)
+                )
+            parts.append(Labelled(np.asarray(as_rows(part.X)), labels))
+    if len({part.X.shape[1:] for part in parts}) > 1:
+        raise ValueError("The files hold their states in different forms. Give them one at a time.")
+    return Part(np.concatenate([part.X for part in parts]), np.concatenate([part.y for part in parts]))

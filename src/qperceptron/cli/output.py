@@ -10,8 +10,6 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from qperceptron.io.cells import number
-
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
@@ -33,8 +31,5 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     writer.writerows(rows)
 
 
-def as_cell(label: Any) -> str:
-    """A label as CSV text. An apostrophe keeps a spreadsheet from running it as a formula."""
-    text = str(label)
-    is_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@")) and number(text) is None
-    return f"'{text}" if is_formula else text
+def with_error(accuracy: float, rows: int) -> str:
+    return f"{accuracy:.4f} +/- {(accuracy * (1 - accuracy) / rows) ** 0.5:.4f}"

@@ -1,5 +1,6 @@
 """The papers' labelled quantum states."""
 
+from qperceptron.datasets.chains import chain_ground_states
 from qperceptron.datasets.families import (
     branch_mixtures,
     entanglement_families,
@@ -11,6 +12,7 @@ from qperceptron.datasets.spins import ground_states, spin_chain
 
 __all__ = [
     "branch_mixtures",
+    "chain_ground_states",
     "entanglement_families",
     "family_branches",
     "ground_states",

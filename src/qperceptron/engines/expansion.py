@@ -162,7 +162,9 @@ def _two_layers(problem: tuple[Layers, _States], tiles: jax.Array, tile: jax.Arr
     # As a loop, the branches compile once, and are not computed again for each pair.
     both = jax.lax.map(branches, jnp.stack([tile % tiles, tile // tiles % tiles]))
     bra, ket = ([part[side] for part in both] for side in (0, 1))
-    zero, one = (left.conj()[..., None] * right[..., None, :] for left, right in zip(bra[:2], ket[:2], strict=True))
+    zero, one = (
+        left.conj()[..., None] * right[..., None, :] for left, right in zip(bra[:2], ket[:2], strict=True)
+    )
     total, gap = (pairs.reshape(*pairs.shape[:3], 1, -1) for pairs in (zero + one, zero - one))
     cos, sin, matrices = _terms(bands.folded_terms, layers, 1, tiles, tile // tiles**2)
     means = _product(cos[:, None, :, 0, :, None], sin[:, None, :, 0, :, None], total, gap)

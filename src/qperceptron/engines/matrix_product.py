@@ -20,11 +20,12 @@ from qperceptron.engines.program import PauliString, Program
 
 MAX_TILES = 16
 _DIGITS = 12
-WEIGHT_PER_TOLERANCE = 1e-3  # the weight that may be cut, over the tolerance on values
+_RIGOROUS_QUBITS = 21
+_SINGLE_PRECISION_WEIGHT = 1e-11  # rounding alone gives about this much
 
 
-class Truncation(NamedTuple):
-    tolerance: float
+class _Truncation(NamedTuple):
+    budget: float  # of weight, for each pulse
     max_bond: int | None
 
 
@@ -46,19 +47,27 @@ def tiles_needed(couplings: Any, detuning: Any, drive: Any, tau: Any) -> Any:
     return bands.tiles_needed((field**2 + drive**2) ** 0.5 * abs(tau), _DIGITS)
 
 
+def weight_allowed(tolerance: float, n_qubits: int) -> float:
+    """The weight that may be cut. A value moves by at most twice its root, and typically by twice the weight."""
+    return (tolerance / 2) ** 2 if n_qubits <= _RIGOROUS_QUBITS else tolerance**1.5
+
+
 def folds(strings: tuple[PauliString, ...], n_inputs: int) -> bool:
     """Whether the last layer goes into the measurement, which saves the largest bonds."""
     return all(bands.output_axis(string, n_inputs) is not None for string in strings)
 
 
 def expect(
-    program: Program, tensors: jax.Array, strings: tuple[PauliString, ...], truncation: Truncation
+    program: Program, tensors: jax.Array, strings: tuple[PauliString, ...], tolerance: float, max_bond: int | None
 ) -> tuple[jax.Array, jax.Array]:
     """The strings' means `(states, times, strings)`, and the weight that was cut `(states, times)`.
 
     `tensors` has shape `(states, inputs, bond, 2, bond)`, padded with zeros.
     """
     layers = Layers.of(program)
+    weight = weight_allowed(tolerance, program.n_qubits)
+    weight = max(weight, _SINGLE_PRECISION_WEIGHT * (tensors.dtype == jnp.complex64))
+    truncation = _Truncation(weight / layers.drive.size, max_bond)
     most = tiles_needed(layers.couplings, layers.detuning, layers.drive, abs(layers.taus).max()).max()
     taus = eqx.error_if(
         layers.taus,
@@ -139,22 +148,18 @@ def _conjugated(operator: Any, gates: jax.Array) -> jax.Array:
 
 
 def _evolve(
-    truncation: Truncation, pulses: list[np.ndarray], chain: chains.Chain, n_qubits: int
+    truncation: _Truncation, pulses: list[np.ndarray], chain: chains.Chain, n_qubits: int
 ) -> tuple[list[chains.Chain], float]:
     """The state before each pulse and after the last, and the weight that was cut."""
     states, lost = [chain + [np.eye(2, 1, dtype=complex)[None]] * (n_qubits - len(chain))], 0.0
     for pulse in pulses:
-        state, cut = chains.apply(pulse, states[-1], _budget(truncation, pulses), truncation.max_bond)
+        state, cut = chains.apply(pulse, states[-1], *truncation)
         states, lost = [*states, state], lost + cut
     return states, lost
 
 
-def _budget(truncation: Truncation, pulses: list[np.ndarray]) -> float:
-    return WEIGHT_PER_TOLERANCE * truncation.tolerance / max(len(pulses), 1)
-
-
 def _values(
-    truncation: Truncation, pulses: _Operators, observables: _Operators, tensors: Any
+    truncation: _Truncation, pulses: _Operators, observables: _Operators, tensors: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     real, observed = np.finfo(tensors.dtype).dtype, observables.each()
     states, lost = _evolve(
@@ -167,7 +172,7 @@ def _values(
 
 
 def _gradients(
-    truncation: Truncation, pulses: _Operators, observables: _Operators, tensors: Any, cotangent: Any
+    truncation: _Truncation, pulses: _Operators, observables: _Operators, tensors: Any, cotangent: Any
 ) -> tuple[np.ndarray, ...]:
     steps, observed, weights = pulses.each(), observables.each(), np.asarray(cotangent, float)
     chain, used = chains.unpadded(np.asarray(tensors))
@@ -181,7 +186,7 @@ def _gradients(
     # The loss moves by Re <costate|change>, and the costate is this operator on the state.
     operator, costate = np.concatenate([*observed, *map(_adjoint, observed)]), states.pop()
     for k in reversed(range(len(steps))):
-        costate, _ = chains.apply(operator, costate, _budget(truncation, steps), truncation.max_bond)
+        costate, _ = chains.apply(operator, costate, *truncation)
         of_pulses[k, : len(steps[k])], slopes = chains.slopes(costate, steps[k], states.pop(), of_ket=k == 0)
         operator = _adjoint(steps[k])
     if not steps:
@@ -196,7 +201,7 @@ def _adjoint(operator: np.ndarray) -> np.ndarray:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _measure(truncation: Truncation, pulses: _Operators, observables: _Operators, tensors: jax.Array) -> Any:
+def _measure(truncation: _Truncation, pulses: _Operators, observables: _Operators, tensors: jax.Array) -> Any:
     shapes = tuple(
         jax.ShapeDtypeStruct(shape, np.finfo(tensors.dtype).dtype)
         for shape in ((len(observables.counts),), ())
@@ -204,11 +209,11 @@ def _measure(truncation: Truncation, pulses: _Operators, observables: _Operators
     return on_host(partial(_values, truncation), shapes, pulses, observables, tensors)
 
 
-def _forward(truncation: Truncation, *arguments: Any) -> Any:
+def _forward(truncation: _Truncation, *arguments: Any) -> Any:
     return _measure(truncation, *arguments), arguments
 
 
-def _pull_back(truncation: Truncation, arguments: Any, cotangents: Any) -> Any:
+def _pull_back(truncation: _Truncation, arguments: Any, cotangents: Any) -> Any:
     pulses, observables, tensors = arguments
     like = pulses.matrices, observables.matrices, tensors
     shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in like)

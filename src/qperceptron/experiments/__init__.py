@@ -23,6 +23,8 @@ EXPERIMENTS = (
     "entanglement",
     "invariant-entanglement",
     "approximation",
+    "rydberg",
+    "scaling",
 )
 
 __all__ = ["CLAIM_HEADER", "EXPERIMENTS", "Claim", "Results", "check_names", "reproduce", "write_report"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -9,7 +10,10 @@ import numpy as np
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _BITS = re.compile("[01]+")
-_PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,][0-9]+)?(e[+-]?[0-9]+)?", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
+_GROUPED = r"^[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$"
+_DECIMAL = r"^(?![+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$)[+-]?[0-9]*[{mark}][0-9]+"
+_SAMPLE = 2000
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 
 
@@ -40,21 +44,45 @@ def bits_of(strings: np.ndarray) -> np.ndarray:
     return np.frombuffer("".join(strings).encode(), np.uint8).reshape(-1, length) - ord("0")
 
 
+def is_bit_strings(cells: Sequence[str], among_bits: bool) -> bool:
+    """Whether a column holds bit strings. Beside other numbers, 10 and 11 are ten and eleven."""
+    sample = [cell.removeprefix("'") for cell in cells[:_SAMPLE]]
+    strings = [cell for cell in sample if _BITS.fullmatch(cell)]
+    if any(len(cell) > 1 and cell[0] == "0" for cell in strings):
+        # A few others are slips, which `bit_strings` names. Months, 01 to 12, are numbers.
+        return len(strings) == len(sample) or (2 * len(strings) >= len(sample) and max(map(len, strings)) > 2)
+    return among_bits and len(strings) == len(sample) and max(map(len, strings)) > 1
+
+
+def is_bits(cells: Sequence[str]) -> bool:
+    return all(
+        _BITS.fullmatch(cell.removeprefix("'")) or number(cell) in (0, 1, None)
+        for cell in set(cells[:_SAMPLE])
+    )
+
+
+def bit_strings(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarray:
+    """A column as bits, shape `(rows, length)`."""
+    strings = [cell.removeprefix("'") for cell in cells]  # an apostrophe makes a spreadsheet keep zeros
+    longest = max(map(len, strings))
+    for string, line in zip(strings, lines, strict=True):
+        if not _BITS.fullmatch(string):
+            problem = f"{string!r} is not a bit string, as others are" if string else "the cell is empty"
+            raise ValueError(f"line {line}, column {column}: {problem}.")
+        if len(string) < longest:
+            raise ValueError(
+                f"line {line}, column {column}: the bit string {string} is shorter than others, which have "
+                f"{longest} bits. If a spreadsheet dropped leading zeros, save the column as text."
+            )
+    return bits_of(np.array(strings))
+
+
 def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarray:
-    """A column as numbers `(rows, 1)`, or as bits `(rows, length)` if it holds bit strings."""
-    distinct = {
-        cell: cell.removeprefix("'") for cell in cells
-    }  # an apostrophe makes a spreadsheet keep zeros
-    longest = max(map(len, distinct.values()))
-    if longest > 1 and all(map(_BITS.fullmatch, distinct.values())):
-        for cell, line in zip(cells, lines, strict=True):
-            if len(distinct[cell]) < longest:
-                raise ValueError(
-                    f"line {line}, column {column}: the bit string {cell} is shorter than others, which have "
-                    f"{longest} bits. If a spreadsheet dropped leading zeros, save the column as text."
-                )
-        return bits_of(np.array([distinct[cell] for cell in cells]))
-    numbers = {cell: number(cell) for cell in distinct}
+    """A column as numbers, shape `(rows, 1)`."""
+    with suppress(ValueError):  # plain numbers need none of the slow care below
+        if "_" not in "".join(cells) and np.isfinite(array := np.array(cells, float)).all():
+            return array[:, None]
+    numbers = {cell: number(cell) for cell in dict.fromkeys(cells)}
     for cell, value in numbers.items():
         if value is None or not np.isfinite(value):
             problem = f"{cell!r} is not a finite number" if cell else "the cell is empty"
@@ -63,6 +91,31 @@ def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
             raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: {problem}.")
     array = np.array([numbers[cell] for cell in cells], complex)[:, None]
     return array if array.imag.any() else array.real
+
+
+def check_marks(columns: dict[str, Sequence[str]], lines: Sequence[int], separator: str) -> None:
+    """Refuse a comma or a point that may separate thousands, as in 1,234."""
+    decimal, doubtful = {}, {}
+    for column, cells in columns.items():
+        joined = "\n".join(cells)
+        for mark in (mark for mark in ",." if mark in joined):
+            if found := re.search(_DECIMAL.format(mark=mark), joined, re.MULTILINE):
+                decimal[mark] = found[0]
+            if mark not in doubtful and (
+                found := re.search(_GROUPED.format(mark=mark), joined, re.MULTILINE)
+            ):
+                doubtful[mark] = (
+                    found[0],
+                    f"line {lines[joined.count(chr(10), 0, found.start())]}, column {column}",
+                )
+    for mark, (cell, place) in doubtful.items():
+        other = ".,"[mark == "."]
+        is_usual = mark == ".,"[separator == ";"]
+        if other in decimal or other in doubtful or not (mark in decimal or is_usual):
+            raise ValueError(
+                f"{place}: {cell} could be a fraction or a number with a thousands separator. Save the file without "
+                "those separators, and with one decimal mark throughout."
+            )
 
 
 def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarray:
@@ -98,3 +151,10 @@ def label_key(label: Any) -> Any:
     if text.lower() in _TRUTHS or not _PLAIN_NUMBER.fullmatch(text):
         return _TRUTHS.get(text.lower(), text)
     return Decimal(text.replace(",", "."))
+
+
+def as_cell(label: Any) -> str:
+    """A label as CSV text. An apostrophe keeps a spreadsheet from running it as a formula."""
+    text = str(label)
+    is_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@")) and number(text) is None
+    return f"'{text}" if is_formula else text

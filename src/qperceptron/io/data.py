@@ -29,18 +29,22 @@ class Data:
     layout: Layout = field(default_factory=Layout)
     lines: tuple[int, ...] | None = None  # a table's line number for each row
     ignored: tuple[str, ...] = ()  # a table's columns that were not read
+    encoding: str | None = None  # if the file's format decides it
 
 
-def read_data(path: PathLike, *, label: str | None = None, like: Layout | None = None) -> Data:
+def read_data(
+    path: PathLike, *, label: str | None = None, like: Layout | None = None, labelled: bool = True
+) -> Data:
     """Read an .npz archive or a text table. `docs/data.md` gives the formats.
 
     Args:
         path: The file. Anything that does not end in ".npz" is read as a table.
         label: A table's label column, by name or by number from 1.
         like: The layout of earlier data. Columns are then matched to it, and labels are optional.
+        labelled: If False, every column of a table is data.
     """
     if Path(path).suffix.lower() != ".npz":
-        table = read_table(path, label, like or Layout())
+        table = read_table(path, label, like or Layout(), labelled)
         return Data(Part(table.values, table.labels), None, table.layout, table.lines, table.ignored)
     if label is not None:
         raise ValueError(f"A label column applies to tables only. In {path}, the labels are the array `y`.")
@@ -62,10 +66,10 @@ def _part(path: PathLike, arrays: dict[str, np.ndarray], suffix: str) -> Part | 
         return None
     if not X.ndim or not X.size:
         raise ValueError(f"`X{suffix}` in {path} has no rows: its shape is {X.shape}.")
-    if y is not None and y.shape not in ((len(X),), (len(X), 1)):
+    if y is not None and (y.ndim not in (1, 2) or len(y) != len(X) or not y.size):
         raise ValueError(
             f"`y{suffix}` in {path} must hold one label for each of {len(X)} rows, got shape {y.shape}."
         )
     if y is not None and y.dtype.kind == "S":
         y = np.strings.decode(y, "utf-8", "backslashreplace")
-    return Part(X, None if y is None else y.ravel())
+    return Part(X, y if y is None or y[0].size > 1 else y.ravel())

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from itertools import islice
+from itertools import islice, pairwise
 
 from qperceptron.io.cells import number
 
@@ -17,9 +17,9 @@ _FEW_ROWS = 10
 Row = tuple[int, list[str]]  # the line number and the cells
 
 
-def split_table(text: str, label: str | None) -> tuple[list[str] | None, list[Row]]:
-    """The header, if any, and the rows of data, all of one length. Titles, comments and empty columns go."""
-    rows = _split_cells(text)
+def split_table(text: str, label: str | None) -> tuple[list[str] | None, list[Row], str]:
+    """The header, if any, rows of one length, and their separator. Titles, comments and empty columns go."""
+    rows, separator = _split_cells(text)
     header_at, start = _find_header(rows, label)
     data = [(line, row) for line, row in rows[start:] if not _is_comment(row)]
     if not data:
@@ -41,10 +41,14 @@ def split_table(text: str, label: str | None) -> tuple[list[str] | None, list[Ro
     kept = [k for k in range(width) if (header and header[k]) or any(row[k] for _, row in data)]
     if header and not header[kept[0]]:
         kept = kept[1:]  # the row numbers that pandas and R write
-    return header and [header[k] for k in kept], [(line, [row[k] for k in kept]) for line, row in data]
+    return (
+        header and [header[k] for k in kept],
+        [(line, [row[k] for k in kept]) for line, row in data],
+        separator,
+    )
 
 
-def _split_cells(text: str) -> list[Row]:
+def _split_cells(text: str) -> tuple[list[Row], str]:
     lines = text.split("\n")
 
     def parse(separator: str, limit: int | None) -> list[Row]:
@@ -60,10 +64,10 @@ def _split_cells(text: str) -> list[Row]:
     def rows_of_numbers(separator: str) -> int:
         return sum(len(row) > 1 and _has_numbers(row) for _, row in parse(separator, _SAMPLE_LINES))
 
-    rows = parse(max(_SEPARATORS, key=rows_of_numbers), None)
-    if not rows:
+    separator = max(_SEPARATORS, key=rows_of_numbers)
+    if not (rows := parse(separator, None)):
         raise ValueError("the file is empty.")
-    return rows
+    return rows, separator
 
 
 def _find_header(rows: list[Row], label: str | None) -> tuple[int | None, int]:
@@ -102,14 +106,36 @@ def _is_names(rows: list[Row], k: int, label: str | None) -> bool:
         return not recurs  # text that recurs in its column is a label, so this row is data, however mistyped
     if any(cell.lower() in LABEL_NAMES or cell == label for cell in texts.values()):
         return True
-    # Columns may be named 0, 1, 2 and so on. No row of bits or amplitudes counts up to 2.
-    if not any(numbers == list(range(first, first + len(numbers))) for first in (0, 1)):
-        return False
-    if len(numbers) > 3 or (len(numbers) == 3 and texts):
-        return True
-    if len(numbers) == 3 or (len(numbers) == 2 and texts and len(rows) > _FEW_ROWS):
-        raise ValueError(f"line {line} could be data or column numbers. Give the columns names.")
+    sample = [other for _, other in rows[k + 1 : k + _SAMPLE_LINES] if len(other) == len(row)]
+    values = [
+        value
+        for other in sample
+        for column, cell in enumerate(other)
+        if column not in texts and (value := number(cell)) is not None
+    ]
+    # Columns may be named 0, 1, 2 and so on, which shows where the rows below hold no such counts.
+    if any(numbers == list(range(first, first + len(numbers))) for first in (0, 1)):
+        counts_below = (
+            values and all(value.real % 1 == 0 for value in values) and not set(values) <= {-1, 0, 1}
+        )
+        if len(numbers) + bool(texts) > 3 and not (
+            counts_below and len(numbers) < _FEW_ROWS and not _are_labels(sample)
+        ):
+            return True
+        is_doubtful = len(numbers) > 2 or (len(numbers) == 2 and bool(texts) and len(rows) > _FEW_ROWS)
+    else:  # such as wavelengths, and then a word that no row below has
+        rises = len(numbers) > 2 and all(a.real < b.real for a, b in pairwise(numbers))
+        is_doubtful = bool(texts) and rises and len(sample) >= _FEW_ROWS
+    if is_doubtful:
+        raise ValueError(
+            f"line {line} could be data or column numbers. Give the columns names, or call the label column `label`."
+        )
     return False
+
+
+def _are_labels(rows: list[list[str]]) -> bool:
+    """Whether the rows are bits, and then a label."""
+    return all(number(cell) in (0, 1) for row in rows for cell in row[:-1])
 
 
 def _has_numbers(row: list[str]) -> bool:

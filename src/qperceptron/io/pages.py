@@ -1,14 +1,17 @@
 """HTML pages that need no other file. Text is escaped here, and nowhere else."""
 
+from __future__ import annotations
+
 import base64
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from qperceptron.io.files import PathLike, atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
@@ -17,12 +20,15 @@ th, td { text-align: left; vertical-align: top; padding: 0.35rem 0.6rem; border-
 tbody th { background: #f1f3f6 }
 tr.missed { background: #fde3e1 }
 img { display: block; max-width: 100%; max-height: 42rem; margin: 1.5rem auto }
+.grid { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 0 1rem }
 h2 { margin-top: 3rem }
 """
 
 
 def panels(title: str, columns: int = 1, rows: int = 1, **sharing: Any) -> tuple[Figure, Any]:
     """A titled figure, and its axes in a flat array."""
+    from matplotlib.figure import Figure  # slow to import, and most commands draw nothing
+
     figure = Figure((min(13, 1.5 + 3.8 * columns), 0.5 + 3.2 * rows), layout="constrained")
     figure.suptitle(title)
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing).ravel()

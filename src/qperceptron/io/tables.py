@@ -2,8 +2,10 @@
 
 import csv
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from qperceptron.io.grid import LABEL_NAMES, Row, split_table
 from qperceptron.limits import check_fits
 
 _MEMORY_PER_BYTE = 30
+_ROW_NUMBERS = ("id", "index", "row")
+_MOST_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Layout:
     label_name: str | None = None
     label_index: int | None = None  # -1 if it is the last column
     class_names: list[str] | None = None  # what the labels 0, 1, ... stand for
+    bit_strings: list[int] | None = None  # which of the columns hold them; None if each file shows it
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Table:
     ignored: tuple[str, ...]
 
 
-def read_table(path: PathLike, label: str | None, like: Layout) -> Table:
+def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool = True) -> Table:
     """Read a table. The arguments are those of `read_data`."""
     check_fits(
         _MEMORY_PER_BYTE * Path(path).stat().st_size, f"Reading {path}", "Save it as .npz, or split it."
@@ -47,24 +52,22 @@ def read_table(path: PathLike, label: str | None, like: Layout) -> Table:
             f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or use a file that ends in .npz.'
         ) from None
     try:
-        return _read_columns(*split_table(text, label or like.label_name), label, like)
+        return _read_columns(*split_table(text, label or like.label_name), label, like, labelled)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _read_columns(header: list[str] | None, rows: list[Row], label: str | None, like: Layout) -> Table:
+def _read_columns(
+    header: list[str] | None, rows: list[Row], separator: str, label: str | None, like: Layout, labelled: bool
+) -> Table:
     lines = tuple(line for line, _ in rows)
     columns = list(zip(*(row for _, row in rows), strict=True))
     names = [repr(name) for name in header] if header else [str(k + 1) for k in range(len(columns))]
     for name, count in Counter(header).items():
         if count > 1:
             raise ValueError(f"{count} columns have the name {name!r}.")
-        if name.lower() in ("count", "counts") and name != label:
-            raise ValueError(
-                f"it has a column {name!r}, but each row must be one sample. Repeat the rows instead."
-            )
 
-    label_at = _named_label(header or [], len(columns), label, like.label_name)
+    label_at = _named_label(header or [], columns, label, like.label_name) if labelled else None
     if header and like.columns:
         if missing := [name for name in like.columns if name not in header]:
             raise ValueError(
@@ -75,42 +78,103 @@ def _read_columns(header: list[str] | None, rows: list[Row], label: str | None, 
         if label_at not in spare:
             label_at = spare[0] if len(spare) == 1 and like.label_name is None else None
     else:
-        if label_at is None and _has_labels(rows[0][1], like.width):
-            label_at = (-1 if like.label_index is None else like.label_index) % len(columns)
-        used = [k for k in range(len(columns)) if k != label_at]
+        data = [
+            k
+            for k in range(len(columns))
+            if k == label_at or not (header and _numbers_rows(header[k], columns[k]))
+        ]
+        if labelled and label_at is None and _has_labels([columns[k][0] for k in data], like):
+            label_at = data[-1] if like.label_index in (None, -1) else like.label_index % len(columns)
+        used = [k for k in data if k != label_at]
     if not used:
         raise ValueError("the table has only one column, but needs both data and labels.")
 
-    values = np.hstack([cells.values(columns[k], names[k], lines) for k in used])
+    counts = [
+        k for k, name in enumerate(header or ()) if name.lower() in ("count", "counts") and name != label
+    ]
+    among_bits = all(cells.is_bits(columns[k]) for k in used if k not in counts)
+    if counts and among_bits:
+        raise ValueError(
+            f"it has a column {names[counts[0]]}, but each row must be one sample. Repeat the rows instead."
+        )
+    strings = like.bit_strings
+    if strings is None:
+        strings = [place for place, k in enumerate(used) if cells.is_bit_strings(columns[k], among_bits)]
+    labels = None if label_at is None else cells.labels(columns[label_at], names[label_at], lines)
+    numeric = used if labels is None or labels.dtype.kind == "U" else [*used, label_at]
+    cells.check_marks({names[k]: columns[k] for k in numeric if k is not None}, lines, separator)
+    values = np.hstack(
+        [
+            (cells.bit_strings if place in strings else cells.values)(columns[k], names[k], lines)
+            for place, k in enumerate(used)
+        ]
+    )
     layout = Layout(
         width=values.shape[1],
         columns=header and [header[k] for k in used],
         label_name=header[label_at] if header and label_at is not None else None,
         label_index=-1 if label_at == len(columns) - 1 else label_at,
+        bit_strings=strings,
     )
-    labels = None if label_at is None else cells.labels(columns[label_at], names[label_at], lines)
     taken = {label_at, *used}
     return Table(values, labels, layout, lines, tuple(name for k, name in enumerate(names) if k not in taken))
 
 
-def _named_label(header: list[str], n_columns: int, label: str | None, usual: str | None) -> int | None:
+def _numbers_rows(name: str, column: Sequence[str]) -> bool:
+    """An identifier says nothing of a new row, and in a sorted file it gives the label away."""
+    return name.lower() in _ROW_NUMBERS and len(set(column)) == len(column) and not cells.is_bits(column)
+
+
+def _named_label(header: list[str], columns: list[Any], label: str | None, usual: str | None) -> int | None:
     if label is None:
-        lowered = [name.lower() for name in header]
-        by_convention = next((lowered.index(name) for name in LABEL_NAMES if name in lowered), None)
-        return header.index(usual) if usual is not None and usual in header else by_convention
+        return (
+            header.index(usual) if usual is not None and usual in header else _by_convention(header, columns)
+        )
     if label in header:
         return header.index(label)
-    if label.isdecimal() and 1 <= int(label) <= n_columns:
+    if label.isdecimal() and 1 <= int(label) <= len(columns):
         return int(label) - 1
     known = f"Its columns are {', '.join(map(repr, header))}" if header else "It has no header"
-    raise ValueError(f"there is no column {label!r}. {known}, and the numbers run from 1 to {n_columns}.")
+    raise ValueError(f"there is no column {label!r}. {known}, and the numbers run from 1 to {len(columns)}.")
 
 
-def _has_labels(row: list[str], width: int | None) -> bool:
+def _by_convention(header: list[str], columns: list[Any]) -> int | None:
+    """A column with a name such as `label`, unless the last one, which is the default, has the better claim."""
+    lowered = [name.lower() for name in header]
+    named = next((lowered.index(name) for name in LABEL_NAMES if name in lowered), None)
+    if named is None or lowered[named] in ("label", "labels") or named == len(header) - 1:
+        return named
+
+    def is_text(k: int) -> bool:
+        return cells.number(columns[k][0]) is None
+
+    def is_discrete(k: int) -> bool:
+        distinct = set(columns[k])
+        return len(distinct) <= _MOST_CLASSES and all(
+            (cells.number(cell) or 0).real % 1 == 0 for cell in distinct
+        )
+
+    if is_text(named) or is_text(-1):
+        return named if is_text(named) else None
+    if all(cells.is_bits(column) for k, column in enumerate(columns) if k != named):
+        return named
+    if lowered[named] == "y" and "x" in lowered and not is_discrete(named):
+        return None  # a coordinate
+    if is_discrete(-1):
+        raise ValueError(
+            f"the labels could be in the column {header[named]!r} or in the last, {header[-1]!r}. Say which, with --label."
+        )
+    return named
+
+
+def _has_labels(row: list[str], like: Layout) -> bool:
     """A row has a label unless it is all numbers, and no more of them than the model takes."""
-    if width is None or any(cells.number(cell) is None for cell in row):
+    if like.width is None or any(cells.number(cell) is None for cell in row):
         return True
-    return (
-        len(row) > 1
-        and sum(len(bits) if set(bits := cell.removeprefix("'")) <= set("01") else 1 for cell in row) > width
+    row = [cell.removeprefix("'") for cell in row]
+    strings = (
+        like.bit_strings
+        if like.bit_strings is not None
+        else [k for k, cell in enumerate(row) if set(cell) <= set("01")]
     )
+    return len(row) > 1 and sum(len(cell) if k in strings else 1 for k, cell in enumerate(row)) > like.width

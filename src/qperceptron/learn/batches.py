@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS = 1024
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 _MANY_INPUTS = 14  # from here on, each step is costly enough to economise
 _ROWS_PER_INPUT_FOR_TWO_OUTPUTS = 50
 _WORK = 10**9  # amplitudes times layers, over all steps: some seconds on two cores
-_DECAYS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+_DECAYS = (0.1, 0.4, 1.2, 3.0, 7.0, 15.0, 30.0, 60.0, 150.0)
 
 
 class Problem(NamedTuple):
@@ -128,24 +128,24 @@ def _for_wide_products(problem: Problem) -> Plan:
 
 
 def _for_features(problem: Problem) -> Plan:
-    many = problem.n_scores > 3
+    several, many = problem.n_scores > 1, problem.n_scores > 4
     batch_size = 64 if problem.n_rows <= 20_000 else 256
     return Plan(
-        n_qubits=4 if many else 3,
-        n_layers=3,
+        n_qubits=3 + several + many,
+        n_layers=3 if several else 4,
         n_outputs=1,
-        taus=_even_times(1),
-        measure="probabilities" if problem.n_scores > 1 else "outputs",
-        weight_decay=1.0,
+        taus=1.5 * _even_times(3) if many else _even_times(1),
+        measure="probabilities" if several else "outputs",
+        weight_decay=7.0 if many else 3.0,
         decays=_DECAYS,
         batch_size=batch_size,
-        learning_rate=0.05,
-        steps=max(600, min(30 * problem.n_rows // batch_size, 3000)),
-        search_steps=300,
+        steps=max(600, min(50 * problem.n_rows // batch_size, 3000)),
+        search_steps=250,
         search_rows=4000,
         fixed_batches=True,
+        angle_scale=1.0,
         upload_scale=0.3,
-        decay_shares=(0.0, 0.1),
+        decay_shares=(0.0, 0.1 if several else 0.03),
     )
 
 

@@ -14,7 +14,7 @@ from qperceptron.learn import architectures, batches, defaults, encodings, model
 from qperceptron.learn.base import QPBase
 from qperceptron.learn.checkpoints import Checkpoint
 from qperceptron.learn.fitting import Fitter, Network
-from qperceptron.learn.observing import Observer, reads_only_outputs
+from qperceptron.learn.observing import Observer, core, perceptrons, reads_only_outputs
 from qperceptron.learn.readouts import Readout
 from qperceptron.learn.samples import Samples
 from qperceptron.learn.training import TrainResult
@@ -140,6 +140,22 @@ class QPEstimator(QPBase):
                 )
             }
         return replace(result, predictions={name: self.predict_from(each) for name, each in values.items()})
+
+    def describe(self) -> str:
+        """The fitted model's sizes and settings, in one line."""
+        check_is_fitted(self)
+        inner, observer = core(self.model_), Observer(self.measure_)
+        facts = [f"inputs {inner.n_inputs}", f"outputs {Observer().n_measured(inner)}"]
+        facts += [f"layers {sum(each.n_layers for each in perceptrons(inner))}"] * bool(perceptrons(inner))
+        facts += [
+            f"times {observer.shape(inner)[0]}",
+            f"reading the {self.measure_}",
+            f"weight decay {self.weight_decay_:.3g}",
+        ]
+        facts += [f"for {self.device_.name}"] if self.device_ else []
+        facts += ["with noise"] * (getattr(inner, "noise", QUIET) != QUIET)
+        facts += [f"{self.shots_used_:,} shots spent"] * bool(self.shots_used_)
+        return ", ".join([*facts, f"{self.precision} precision"])
 
     def save(self, path: PathLike) -> None:
         """Write the estimator to exactly `path`. An earlier file is replaced only by a complete one."""

@@ -22,7 +22,7 @@ from qperceptron.model import Reuploading
 Network = tuple[Model, Readout]
 
 _FOLDS = 4
-_VALIDATED_ROWS = 400  # enough to tell two weight decays apart; further folds are skipped
+_VALIDATED_ROWS = 300  # enough to tell two weight decays apart; further folds are skipped
 
 
 class _Loss(eqx.Module):

@@ -167,7 +167,7 @@ def _chain(model: Any, states: States, strings: tuple[PauliString, ...], arrays:
     bond = states.tensors.shape[2] if isinstance(states, MatrixProductStates) else bond
     # Each pulse entangles the two halves through one more collective mode, and the modes share their quanta.
     modes = (model.n_layers - matrix_product.folds(strings, model.n_inputs)) * model.n_outputs
-    digits = -math.log10(min(matrix_product.WEIGHT_PER_TOLERANCE * model.tolerance, 0.1))
+    digits = -math.log10(min(matrix_product.weight_allowed(model.tolerance, n_sites), 0.1))
     quanta = round((0.35 * digits + spread * digits**0.5) * min(1, 2 * spread) ** 0.5)
     bond = min(bond * math.comb(quanta + modes, modes), 2 ** (n_sites // 2))
     work = _PER_SITE + _PER_MULTIPLY * n_terms * float(min(bond, 10**9)) ** 3

@@ -12,7 +12,6 @@ import numpy as np
 
 from qperceptron import engines
 from qperceptron.compiling import jit
-from qperceptron.engines.matrix_product import Truncation
 from qperceptron.engines.program import Program
 from qperceptron.limits import check_fits
 from qperceptron.model import engine_choice, lowering, running
@@ -393,9 +392,9 @@ def _run(
         model = replace(model, taus=guard_traced(model.taus, states))
     if measurement is None:
         return running.evolve(model.program(offsets), states, engine)
-    program, truncation = model.program(offsets), Truncation(model.tolerance, None)
+    program = model.program(offsets)
     if engine == "mps":
-        return running.expect_truncated(program, states, measurement, truncation)[0]
+        return running.expect_truncated(program, states, measurement, model.tolerance)[0]
     if engine == "expansion":
         assert isinstance(states, ProductStates)
         return running.expect_expanded(program, states, measurement, model.tolerance)
@@ -407,7 +406,7 @@ def _run_truncated(
     model: Perceptron, states: States, measurement: Measurement, max_bond: int | None
 ) -> tuple[jax.Array, jax.Array]:
     return running.expect_truncated(
-        model.program(), states, measurement, Truncation(model.tolerance, max_bond)
+        model.program(), states, measurement, model.tolerance, max_bond
     )
 
 

@@ -45,10 +45,10 @@ def expect_expanded(
 
 
 def expect_truncated(
-    program: Program, states: States, measurement: Measurement, truncation: matrix_product.Truncation
+    program: Program, states: States, measurement: Measurement, tolerance: float, max_bond: int | None = None
 ) -> tuple[jax.Array, jax.Array]:
     program, states = _same_precision(program, states)
-    values, lost = matrix_product.expect(program, _chains(states), measurement.strings, truncation)
+    values, lost = matrix_product.expect(program, _chains(states), measurement.strings, tolerance, max_bond)
     return measurement.combine(values), lost
 
 

@@ -1,17 +1,21 @@
 """What an export holds, and the folder that it is saved as."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from qperceptron.io import pages
 from qperceptron.io.files import PathLike, atomic_folder
 from qperceptron.rydberg import braket_format
 from qperceptron.rydberg.devices import Device
 from qperceptron.rydberg.pulser_format import import_pulser
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MEANINGS = {
     "ideal": "the model without noise",

@@ -1,13 +1,14 @@
 """From a model and rows of data to programs that a device accepts."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from matplotlib.figure import Figure
 
 from qperceptron.compiling import jit
 from qperceptron.limits import check_fits
@@ -24,6 +25,9 @@ from qperceptron.rydberg.native import NativePerceptron
 from qperceptron.rydberg.noise import QUIET, Noise
 from qperceptron.rydberg.pulser_format import from_pulser, import_pulser, to_pulser
 from qperceptron.rydberg.schedule import Schedule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 TARGETS = ("braket", "pulser", "qasm")
 PREVIEW_ROWS = 8

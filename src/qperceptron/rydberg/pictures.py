@@ -1,12 +1,16 @@
 """Pictures of atoms and their pulses."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from qperceptron.io.pages import panels
 from qperceptron.rydberg.schedule import Schedule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def draw(schedule: Schedule, n_outputs: int = 0, title: str = "Atoms and pulses") -> Figure:
