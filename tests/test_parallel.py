@@ -27,11 +27,13 @@ TRAINING = """
 import sys, jax, numpy as np
 count, index, port = map(int, sys.argv[1:4])
 if count > 1:
-    jax.distributed.initialize(f"127.0.0.1:{port}", count, index, coordinator_bind_address=f"127.0.0.1:{port}")
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(address, count, index, coordinator_bind_address=address)
 from qperceptron import QPClassifier, datasets
 states, labels = datasets.phases(["Z2", "Z3"], 11, n_sites=4, seed=0)
 classifier = QPClassifier(epochs=10, batch_size=11, random_state=0, parallel=count > 1).fit(states, labels)
-np.save(f"{count}-{index}.npy", np.concatenate([each.ravel() for each in jax.tree.leaves((classifier.model_, classifier.readout_))]))
+arrays = jax.tree.leaves((classifier.model_, classifier.readout_))
+np.save(f"{count}-{index}.npy", np.concatenate([each.ravel() for each in arrays]))
 """
 
 

@@ -22,7 +22,8 @@ def check_fits(needed: int, what: str, way_out: str, available: int | None = Non
         available = psutil.virtual_memory().available
     if needed > available:
         raise TooLargeError(
-            f"{what} would need {describe_size(needed)} of memory, but {describe_size(available)} is free. {way_out}"
+            f"{what} would need {describe_size(needed)} of memory, but {describe_size(available)} is free. "
+            f"{way_out}"
         )
 
 

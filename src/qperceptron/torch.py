@@ -78,9 +78,10 @@ class PerceptronLayer(torch.nn.Module):
 
     def to_model(self) -> Any:
         """The model with the present parameters."""
-        return jax.tree.structure(self._template).unflatten(
-            [_to_numpy(each).copy() for each in self._tensors()]
-        )
+        return self._with_arrays([_to_numpy(each).copy() for each in self._tensors()])
+
+    def _with_arrays(self, arrays: Any) -> Any:
+        return jax.tree.unflatten(jax.tree.structure(self._template), arrays)
 
     def _tensors(self) -> list[Any]:
         pairs = ((getattr(self, name), getattr(self, f"{name}_frozen", None)) for name in self._names)
@@ -98,7 +99,7 @@ def _to_torch(array: jax.Array, like: Any) -> Any:
 
 @partial(jit, static_argnums=(0, 1))
 def _values(options: Any, wanted: tuple[bool, bool] | None, arrays: Any, model: Any, inputs: Any) -> Any:
-    """The values and, unless `wanted` is None, the function that pulls a gradient back to the model and the inputs."""
+    """The values and, unless `wanted` is None, their pull-back to the model and the inputs."""
     options = eqx.combine(options[0].unflatten(options[1]), arrays)
 
     def expect(*moving: Any) -> jax.Array:
@@ -121,12 +122,12 @@ class _Expect(torch.autograd.Function):
         context.double = parameters[0].dtype == torch.float64
         context.save_for_backward(inputs, *parameters)  # so that PyTorch notices changes in place
         wanted = any(context.needs_input_grad[3:]), context.needs_input_grad[2]
-        model = jax.tree.structure(layer._template).unflatten(map(_to_numpy, parameters))
+        model = layer._with_arrays(map(_to_numpy, parameters))
         arrays, others = eqx.partition(layer._options, eqx.is_array)
         leaves, structure = jax.tree.flatten(others)
         with jax.enable_x64(context.double):
             # Checked here, bad input raises an ordinary error that names its row.
-            rows = _to_numpy(inputs)
+            rows: Any = _to_numpy(inputs)
             rows = (
                 as_real(rows, "inputs")
                 if layer._form is None

@@ -16,7 +16,7 @@ app = typer.Typer(
 )
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by `train`.")]
-_FILES = ".npz files, CSV tables or JSON shots; their rows are joined. NAME=FILE gives all of a file's rows that label."
+_FILES = ".npz files, CSV tables or JSON shots; their rows are joined. NAME=FILE labels a file's rows NAME."
 DataFiles = Annotated[list[str], Argument(metavar="DATA...", help=_FILES)]
 Tool = Annotated[
     str | None, Option(help="pulser or qiskit: what wrote counts by bit string.", show_default=False)

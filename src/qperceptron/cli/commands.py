@@ -88,7 +88,8 @@ def export(
     print_table(*result.comparison())
     print(result.summary())
     note(
-        f"Wrote {folder}; see report.html there. To read results back: qperceptron predict {model} --measured FILE..."
+        f"Wrote {folder}; see report.html there. To read results back: "
+        f"qperceptron predict {model} --measured FILE..."
     )
 
 

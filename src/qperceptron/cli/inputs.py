@@ -72,7 +72,8 @@ def read_runs(path: Path, tool: str | None) -> list[Run]:
         for counts in zip(*((len(run.bits), run.dropped, run.failed) for run in runs), strict=True)
     )
     note(
-        f"{path}: {kept} shots in {len(runs)} run(s); dropped {dropped} that were loaded wrongly and {failed} that failed."
+        f"{path}: {kept} shots in {len(runs)} run(s); "
+        f"dropped {dropped} that were loaded wrongly and {failed} that failed."
     )
     return runs
 
@@ -106,7 +107,8 @@ def _shots_as_data(path: str, runs: list[Run], parameter: str | None) -> Data:
         return Data(Part(bits, None), encoding="bits")
     if any(parameter not in run.parameters for run in runs):
         raise ValueError(
-            f"Not every run in {path} has a parameter {parameter!r}. The first has {list(runs[0].parameters)}."
+            f"Not every run in {path} has a parameter {parameter!r}. "
+            f"The first has {list(runs[0].parameters)}."
         )
     labels = np.repeat([run.parameters[parameter] for run in runs], [len(run.bits) for run in runs])
     return Data(Part(bits, labels), encoding="bits")
@@ -115,7 +117,8 @@ def _shots_as_data(path: str, runs: list[Run], parameter: str | None) -> Data:
 def _labels(part: Part) -> np.ndarray:
     if part.y is None:
         raise ValueError(
-            "There are no labels. Name a table's column with --label, give an .npz file an array `y`, or write NAME=FILE."
+            "There are no labels. Name a table's column with --label, give an .npz file an array `y`, "
+            "or write NAME=FILE."
         )
     return part.y if part.y.ndim > 1 else as_labels(part.y, len(part.X))
 

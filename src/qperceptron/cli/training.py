@@ -92,7 +92,9 @@ def _check_paths(model: Path, report: Path | None, checkpoint: Path | None) -> N
 
 def _describe_labels(data: TrainingData) -> str:
     if data.is_regression:
-        return f"Regression, on targets from {data.train.y.min():g} to {data.train.y.max():g}. For classes: --task classification."
+        targets = data.train.y
+        return f"Regression, on targets from {targets.min():g} to {targets.max():g}. See --task."
     names = dict(enumerate(data.layout.class_names or ()))
     labels = np.unique(data.train.y).tolist()
-    return f"Classes: {', '.join(f'{label} ({names[label]})' if labels == list(names) else str(label) for label in labels)}."
+    shown = [f"{label} ({names[label]})" if labels == list(names) else str(label) for label in labels]
+    return f"Classes: {', '.join(shown)}."

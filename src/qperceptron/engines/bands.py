@@ -40,7 +40,7 @@ class Layers(NamedTuple):
         match program.blocks:
             case ((Rotation() as before, ConditionalRotation() as pulse), (Rotation() as last,)):
                 rotations = gates.to_matrices(before.gates[:, :, 0].swapaxes(0, 1))
-                fields = (array[:, 0, 0] for array in (pulse.couplings, pulse.detuning, pulse.drive))
+                fields = pulse.couplings[:, 0, 0], pulse.detuning[:, 0, 0], pulse.drive[:, 0, 0]
                 return cls(rotations, gates.to_matrices(last.gates[0, :, 0]), *fields, pulse.time[0, 0])
         raise ValueError("This engine runs only layers of rotations and exact pulses: no input drive.")
 
@@ -54,7 +54,7 @@ def output_axis(string: PauliString, n_inputs: int) -> tuple[int, int] | None:
 
 
 def tiles_needed(area: Any, digits: float) -> Any:
-    """About how many tiles of terms give that many digits, where tau times the generalised field is `area`."""
+    """About how many tiles give that many digits. `area` is tau times the generalised field."""
     return (area / 2 + 3.9 * (digits / 10) ** (2 / 3) * area ** (1 / 3) + 0.28 * digits + 2) // TILE + 1
 
 

@@ -31,8 +31,8 @@ def _carry_right(left: np.ndarray, tensor: np.ndarray) -> np.ndarray:
 def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Generator) -> Chain:
     """The operator on the state, in right-canonical form with bonds up to `rank`.
 
-    This is successive randomised compression (Camano, Epperly and Tropp): random product states probe the left
-    of each bond, and the span of what they leave on the right is kept.
+    This is successive randomised compression (Camano, Epperly and Tropp): random product states probe the
+    left of each bond, and the span of what they leave on the right is kept.
     """
     n_terms = len(operator)
     probes = [np.ones((n_terms, rank, 1), complex)]
@@ -61,7 +61,7 @@ def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Genera
 
 
 def _truncate(chain: Chain, budget: float, max_bond: int) -> tuple[Chain, float]:
-    """A right-canonical state with at most `budget` of its weight cut at each bond, and the weight cut in all."""
+    """Cut at most `budget` of a right-canonical state's weight at each bond. Also return the total."""
     result, carried, lost = [], np.ones((1, 1)), 0.0
     for tensor in chain[:-1]:
         matrix = (carried @ tensor.reshape(len(tensor), -1)).reshape(2 * len(carried), -1)
@@ -78,7 +78,7 @@ def _truncate(chain: Chain, budget: float, max_bond: int) -> tuple[Chain, float]
 
 
 def apply(operator: np.ndarray, chain: Chain, budget: float, max_bond: int | None) -> tuple[Chain, float]:
-    """The operator on the state, and the share of its weight that was cut: at most `budget`, if `max_bond` allows."""
+    """The operator on the state, and the share of weight cut: at most `budget`, if `max_bond` allows."""
     rng, bond = np.random.default_rng(0), max(map(len, chain))
     exact = min(len(operator) * bond, 2 ** min(len(chain) // 2, 30))
     limit, guess = min(max_bond or exact, exact), max(4 * bond, 2 * _SMALL_BOND)
@@ -138,5 +138,5 @@ def unpadded(tensors: np.ndarray) -> tuple[Chain, list[np.ndarray]]:
     ]
     used = [np.array([0]), *used, np.array([0])]
     return [
-        tensor[np.ix_(used[k], [0, 1], used[k + 1])].astype(complex) for k, tensor in enumerate(tensors)
+        tensor[np.ix_(used[k], np.arange(2), used[k + 1])].astype(complex) for k, tensor in enumerate(tensors)
     ], used

@@ -1,7 +1,7 @@
 """The engine for product inputs of any length: one layer with any number of outputs, or two with one.
 
-The last pulse is folded into the measurement, and the first of two becomes a sum of product states. A value is
-then a sum of products over the inputs. Terms come in tiles, and their number grows at run time until two
+The last pulse is folded into the measurement, and the first of two becomes a sum of product states. A value
+is then a sum of products over the inputs. Terms come in tiles, and their number grows at run time until two
 counts agree, so nothing is planned and one compilation serves all parameters.
 """
 
@@ -45,7 +45,7 @@ def obstacles(n_inputs: int, n_outputs: int, n_layers: int, strings: tuple[Pauli
 def expect(
     program: Program, amplitudes: jax.Array, strings: tuple[PauliString, ...], tolerance: float
 ) -> jax.Array:
-    """The mean of each string, shape `(states, times, strings)`. `amplitudes` has shape `(states, inputs, 2)`."""
+    """From `amplitudes` `(states, inputs, 2)` to the means, shape `(states, times, strings)`."""
     layers, (count, n_inputs, _) = Layers.of(program), amplitudes.shape
     n_layers, n_outputs = layers.drive.shape
     outputs = jnp.broadcast_to(jnp.array([1, 0], amplitudes.dtype), (count, n_outputs, 2))
@@ -55,7 +55,7 @@ def expect(
         bands.measured_axes(layers.last[:, n_inputs:]),
     )
     tolerance = max(tolerance, 30 * float(np.finfo(layers.taus.dtype).eps) * (10 + n_inputs) ** 0.5)
-    fields = layers._replace(rotations=None, last=None)
+    fields = layers._replace(rotations=None, last=None)  # type: ignore[arg-type]
 
     def run(rows: Any) -> tuple[jax.Array, jax.Array]:
         own = jax.tree.map(lambda array: array if len(array) == 1 else array[rows], states)
@@ -83,7 +83,7 @@ def _bloch(qubits: jax.Array) -> jax.Array:
 
 
 def _first_count(layers: Layers, states: _States) -> jax.Array:
-    """From the mean and the spread of each field. The worst case, the sum of |J|, is far larger for most states."""
+    """From each field's mean and spread. Few states come near the worst case, the sum of |J|."""
     n_inputs, area = layers.couplings.shape[2], jnp.zeros(())
     qubits = states.qubits[:, :n_inputs]
     for layer, couplings in enumerate(layers.couplings):

@@ -1,7 +1,7 @@
 """The engine for deep circuits and entangled inputs of any length.
 
-JAX writes each pulse as a sum of product operators. The host applies them to a matrix product state, with bonds
-that follow the tolerance. The gradient is a backward sweep of the costate, so no singular value is ever
+JAX writes each pulse as a sum of product operators. The host applies them to a matrix product state, with
+bonds that follow the tolerance. The gradient is a backward sweep of the costate, so no singular value is ever
 differentiated; JAX differentiates the operators.
 """
 
@@ -48,7 +48,7 @@ def tiles_needed(couplings: Any, detuning: Any, drive: Any, tau: Any) -> Any:
 
 
 def weight_allowed(tolerance: float, n_qubits: int) -> float:
-    """The weight that may be cut. A value moves by at most twice its root, and typically by twice the weight."""
+    """The weight to cut. A value moves by at most twice its root, and typically by twice itself."""
     return (tolerance / 2) ** 2 if n_qubits <= _RIGOROUS_QUBITS else tolerance**1.5
 
 
@@ -58,7 +58,11 @@ def folds(strings: tuple[PauliString, ...], n_inputs: int) -> bool:
 
 
 def expect(
-    program: Program, tensors: jax.Array, strings: tuple[PauliString, ...], tolerance: float, max_bond: int | None
+    program: Program,
+    tensors: jax.Array,
+    strings: tuple[PauliString, ...],
+    tolerance: float,
+    max_bond: int | None,
 ) -> tuple[jax.Array, jax.Array]:
     """The strings' means `(states, times, strings)`, and the weight that was cut `(states, times)`.
 
@@ -72,7 +76,8 @@ def expect(
     taus = eqx.error_if(
         layers.taus,
         ~(most <= MAX_TILES) | (abs(layers.drive).max() * abs(layers.taus).max() > bands.MAX_DRIVE_AREA),
-        "The matrix-product engine cannot reach the tolerance: the sum of |couplings| times tau is too large, or NaN.",
+        "The matrix-product engine cannot reach the tolerance: "
+        "the sum of |couplings| times tau is too large, or NaN.",
     )
 
     def run(index: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -82,13 +87,13 @@ def expect(
             last=layers.last[state % len(layers.last)],
             taus=taus[time],
         )
-        return _measure(truncation, *_operators(own, strings), tensors[state])
+        return _measure(truncation, *operators(own, strings), tensors[state])
 
     values, lost = jax.lax.map(jax.checkpoint(run, prevent_cse=False), jnp.arange(len(tensors) * len(taus)))
     return values.reshape(len(tensors), len(taus), -1), jax.lax.stop_gradient(lost).reshape(len(tensors), -1)
 
 
-def _operators(layers: Layers, strings: tuple[PauliString, ...]) -> tuple[_Operators, _Operators]:
+def operators(layers: Layers, strings: tuple[PauliString, ...]) -> tuple[_Operators, _Operators]:
     """For one state and time: each output's pulse in each layer, and each string's observable."""
     n_layers, n_outputs, n_inputs = layers.couplings.shape
     dtype, identity = layers.last.dtype, jnp.eye(2, dtype=layers.last.dtype)
@@ -135,7 +140,7 @@ def _operators(layers: Layers, strings: tuple[PauliString, ...]) -> tuple[_Opera
             _conjugated(table[np.array(letters)][:, None], layers.last[None, None]),
             jnp.ones(len(strings), int),
         )
-    indices = np.divmod(np.arange(n_layers * n_outputs), n_outputs)
+    indices: Any = np.divmod(np.arange(n_layers * n_outputs), n_outputs)
     return _Operators(jax.vmap(pulse)(*indices), TILE * tiles[indices]), observables
 
 
@@ -192,7 +197,7 @@ def _gradients(
     if not steps:
         slopes = chains.slopes(costate, operator, costate, of_ket=True)[1]
     for site, slope in enumerate(slopes[: len(chain)]):
-        of_tensors[site][np.ix_(used[site], [0, 1], used[site + 1])] = slope
+        of_tensors[site][np.ix_(used[site], np.arange(2), used[site + 1])] = slope
     return of_pulses, of_observables, of_tensors
 
 

@@ -18,8 +18,8 @@ def write_report(results: dict[str, Results], out: Path) -> Path:
             *(element("p", text) for text in (each.method, *each.notes)),
             *map(image, each.figures.values()),
         ]
-    introduction = f"""<p>Paper 1 is <cite>Universal Quantum Perceptrons for Quantum Machine Learning</cite>, and
-paper 2 is <cite>Extending Quantum Perceptrons</cite>.
+    introduction = f"""<p>Paper 1 is <cite>Universal Quantum Perceptrons for Quantum Machine Learning</cite>,
+and paper 2 is <cite>Extending Quantum Perceptrons</cite>.
 Every figure below was computed by <code>qperceptron reproduce</code>.
 {sum(claim.met for claim in claims)} of {len(claims)} targets are met.</p>"""
     parts = [introduction, table((*CLAIM_HEADER, "Why they differ"), rows), *sections]

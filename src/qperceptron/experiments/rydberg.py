@@ -81,9 +81,10 @@ def run() -> Results:
     ]
     return Results(
         title="Rydberg atoms (paper 2, sections III to V)",
-        method="Cross-talk: equal couplings with V tau = 1. Phase task: 8 inputs, 2 layers, 10 times, 72 training and "
-        "2,000 test states, one seed; with cross-talk, the atoms are Rb and Cs at the paper's ratio, and their positions "
-        f"are trained. Diagram: exact ground states of 7 atoms, and a classifier trained on {sum(map(len, _ANCHORS.values()))} of them.",
+        method="Cross-talk: equal couplings with V tau = 1. Phase task: 8 inputs, 2 layers, 10 times, 72 "
+        "training and 2,000 test states, one seed; with cross-talk, the atoms are Rb and Cs at the paper's "
+        "ratio, and their positions are trained. Diagram: exact ground states of 7 atoms, and a classifier "
+        f"trained on {sum(map(len, _ANCHORS.values()))} of them.",
         claims=claims,
         notes=[
             "Test accuracy: " + "; ".join(f"{name} {value:.1%}" for name, value in accuracies.items()) + ".",
@@ -158,7 +159,7 @@ def _phase_task() -> dict[str, float]:
     start = Perceptron.random(8, n_layers=2, taus=TAUS, seed=rng).freeze("taus")
     classifier = trained(rydberg.RydbergPerceptron.from_perceptron(start, crosstalk=False))
     scores = {"on the Rydberg Hamiltonian": classifier.score(*test)}
-    placed = rydberg.RydbergPerceptron.from_perceptron(classifier.model_.ideal(), species="paper")  # type: ignore[union-attr]
+    placed = rydberg.RydbergPerceptron.from_perceptron(classifier.model_.ideal(), species="paper")
     classifier.model_ = placed
     scores["the same model with cross-talk"] = classifier.score(*test)
     return scores | {"trained against cross-talk": trained(placed).score(*test)}

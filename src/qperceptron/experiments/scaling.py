@@ -1,4 +1,4 @@
-"""Paper 1, appendix D: time and error against the number of inputs, for each engine and for its Taylor operator."""
+"""Paper 1, appendix D: time and error against N, for each engine and for its Taylor operator."""
 
 import time
 from collections.abc import Callable
@@ -32,7 +32,7 @@ _NAMES = {
 
 
 def random_problem(n_inputs: int, n_layers: int = 2, seed: int = 0) -> tuple[Perceptron, ProductStates]:
-    """Couplings uniform in [-3, 3] / sqrt(N), tau 1 and drive 1.5, with random rotations and one product state."""
+    """Couplings uniform in [-3, 3] / sqrt(N), tau 1, drive 1.5, random rotations and a product state."""
     rng = np.random.default_rng([seed, n_inputs])
     model = Perceptron.from_arrays(
         angles=rng.uniform(-np.pi, np.pi, (n_layers, 2, n_inputs + 1, 3)),
@@ -54,7 +54,8 @@ def taylor(model: Perceptron, states: ProductStates) -> tuple[float, float]:
             state = (matrix @ state.reshape(2, -1)).T  # the next qubit comes first
         return state.reshape(-1, 2)
 
-    for layer, (first, second) in enumerate(np.asarray(gates.to_matrices(gates.from_euler(model.angles)))):
+    rotations = gates.to_matrices(gates.from_euler(model.arrays()["angles"]))
+    for layer, (first, second) in enumerate(np.asarray(rotations)):
         field = (z_signs(model.n_inputs) @ arrays["couplings"][layer, 0] - arrays["detuning"][layer])[:, None]
         drive, state = arrays["drive"][layer], rotated(state, first)
         moved = field * [1, -1] * state + drive * state[:, ::-1]
@@ -115,15 +116,16 @@ def run() -> Results:
     seconds = {engine: {size: each[1] for size, each in own.items()} for engine, own in runs.items()}
     return Results(
         title="Scaling (paper 1, appendix D)",
-        method="Two layers and one output on one random product state; couplings uniform in [-3, 3] / sqrt(N), tau 1, "
-        "drive 1.5. Errors are against the kernel where it runs, and else the expansion. The Taylor operator is applied "
-        "to a state vector, so its error is its own. Times leave out compilation.",
+        method="Two layers and one output on one random product state; couplings uniform in [-3, 3] / "
+        "sqrt(N), tau 1, drive 1.5. Errors are against the kernel where it runs, and else the expansion. The "
+        "Taylor operator is applied to a state vector, so its error is its own. Times leave out compilation.",
         claims=claims,
         notes=[
             "Product expansion, seconds by inputs: "
             + ", ".join(f"{size}: {each:.2g}" for size, each in seconds["expansion"].items())
             + ".",
-            f"Even after normalising, the Taylor operator's <Z> is off by up to {max(errors['taylor'].values()):.2f}.",
+            "Even after normalising, the Taylor operator's <Z> is off by up to "
+            f"{max(errors['taylor'].values()):.2f}.",
         ],
         measurements={"seconds": seconds, "errors": errors, "taylor_squared_norms": norms},
         figures={"scaling": _figure(seconds, errors)},

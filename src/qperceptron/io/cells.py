@@ -113,8 +113,8 @@ def check_marks(columns: dict[str, Sequence[str]], lines: Sequence[int], separat
         is_usual = mark == ".,"[separator == ";"]
         if other in decimal or other in doubtful or not (mark in decimal or is_usual):
             raise ValueError(
-                f"{place}: {cell} could be a fraction or a number with a thousands separator. Save the file without "
-                "those separators, and with one decimal mark throughout."
+                f"{place}: {cell} could be a fraction or a number with a thousands separator. "
+                "Save the file without those separators, and with one decimal mark throughout."
             )
 
 

@@ -128,7 +128,8 @@ def _is_names(rows: list[Row], k: int, label: str | None) -> bool:
         is_doubtful = bool(texts) and rises and len(sample) >= _FEW_ROWS
     if is_doubtful:
         raise ValueError(
-            f"line {line} could be data or column numbers. Give the columns names, or call the label column `label`."
+            f"line {line} could be data or column numbers. Give the columns names, "
+            "or call the label column `label`."
         )
     return False
 

@@ -46,7 +46,8 @@ def element(tag: str, text: Any, **attributes: str) -> str:
 
 
 def image(figure: Figure) -> str:
-    return f'<img alt="{escape(figure.get_suptitle())}" src="data:image/png;base64,{base64.b64encode(png(figure)).decode()}">'
+    content = base64.b64encode(png(figure)).decode()
+    return f'<img alt="{escape(figure.get_suptitle())}" src="data:image/png;base64,{content}">'
 
 
 def row(cells: Iterable[Any], tag: str = "td", missed: bool = False) -> str:

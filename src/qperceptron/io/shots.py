@@ -139,7 +139,7 @@ def _as_number(value: Any) -> Any:
 
 
 def _from_images(shots: list[Any], filling: Any, copies: Any = (), parameters: Any = None) -> Run:
-    """Shots are a success flag and two images, before and after. An atom that vanished was in the Rydberg state."""
+    """A shot is a success flag and the images before and after. An atom that vanished was excited."""
     good = [(before, after) for succeeded, before, after in shots if succeeded]
     if not good:
         raise ValueError(f"all {len(shots)} shots of a run failed.")

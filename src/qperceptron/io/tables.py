@@ -139,7 +139,7 @@ def _named_label(header: list[str], columns: list[Any], label: str | None, usual
 
 
 def _by_convention(header: list[str], columns: list[Any]) -> int | None:
-    """A column with a name such as `label`, unless the last one, which is the default, has the better claim."""
+    """A column with a name such as `label`, unless the last one has the better claim."""
     lowered = [name.lower() for name in header]
     named = next((lowered.index(name) for name in LABEL_NAMES if name in lowered), None)
     if named is None or lowered[named] in ("label", "labels") or named == len(header) - 1:
@@ -162,7 +162,8 @@ def _by_convention(header: list[str], columns: list[Any]) -> int | None:
         return None  # a coordinate
     if is_discrete(-1):
         raise ValueError(
-            f"the labels could be in the column {header[named]!r} or in the last, {header[-1]!r}. Say which, with --label."
+            f"the labels could be in the column {header[named]!r} or in the last, {header[-1]!r}. Say which, "
+            "with --label."
         )
     return named
 

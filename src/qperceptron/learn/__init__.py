@@ -25,5 +25,5 @@ __all__ = [
 
 
 def load(path: PathLike) -> Any:
-    """Read the `QPClassifier` or `QPRegressor` that `save` or `qperceptron train` wrote. No code in it is ever run."""
+    """Read the estimator that `save` or `qperceptron train` wrote. No code in the file is ever run."""
     return modelfile.read(path, {"QPClassifier": QPClassifier, "QPRegressor": QPRegressor})

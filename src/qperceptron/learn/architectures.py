@@ -53,8 +53,8 @@ def starting_model(
         assert device is not None
         if reasons := (bit_route if plan.route == "bits" else shelving).obstacles(model, device):
             raise DeviceError(
-                f"{device.name} cannot run this by the {plan.route} route: {'; '.join(reasons)}. The native route "
-                "takes bits and features on any device.",
+                f"{device.name} cannot run this by the {plan.route} route: {'; '.join(reasons)}. "
+                "The native route takes bits and features on any device.",
                 reasons,
             )
     if not plan.entangled:
@@ -84,7 +84,7 @@ def _uncoupled(node: Any) -> Any:
 
 
 def on_atoms(model: Model, noise: Noise, plan: Plan, device: Device | None) -> Model:
-    """The trained model with the noise, and the cross-talk if shelving, that it has yet to be trained against."""
+    """The model with the noise, and if shelving the cross-talk, that it is to be trained against."""
     inner = core(model)
     if isinstance(inner, NativePerceptron | RydbergPerceptron):
         inner = replace(inner, noise=noise)

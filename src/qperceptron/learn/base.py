@@ -138,7 +138,8 @@ class QPBase(BaseEstimator):
             size is not None for size in (self.n_layers, self.n_outputs, self.n_qubits, self.taus)
         ):
             raise ValueError(
-                "`model` sets the layers, qubits and times: leave `n_layers`, `n_outputs`, `n_qubits` and `taus` out."
+                "`model` sets the layers, qubits and times: leave `n_layers`, `n_outputs`, "
+                "`n_qubits` and `taus` out."
             )
 
     def _precision(self) -> Any:

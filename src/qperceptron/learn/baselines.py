@@ -18,6 +18,7 @@ from qperceptron.model.states import count_inputs
 
 _MAX_PAIRED = 48  # qubits. Beyond, the pairs outnumber any data
 _MAX_ROWS, _MAX_SVM_ROWS = 100_000, 5000
+_COUNT = "the number of excitations"
 
 
 def baseline_accuracies(
@@ -30,19 +31,19 @@ def baseline_accuracies(
     svm: bool = False,
     regression: bool = False,
 ) -> dict[str, float]:
-    """Test accuracy of logistic regression on standardised features, or in `regression` R2 of ridge regression.
+    """Test accuracy of logistic regression, or R2 of ridge regression, on standardised features.
 
     The features of states are each qubit's Bloch vector, without and with every <Z_i Z_j>; of long chains,
-    first the number of excitations alone. `svm` adds a support vector machine with an RBF kernel. Large sets are
-    sampled evenly: 100,000 training rows, or 5,000 for the SVM.
+    first the number of excitations alone. `svm` adds a support vector machine with an RBF kernel. Large sets
+    are sampled evenly: 100,000 training rows, or 5,000 for the SVM.
     """
-    train, test = encode(X_train, encoding), encode(X_test, encoding)
+    known, new = encode(X_train, encoding), encode(X_test, encoding)
     if regression:
         targets, truth = (np.asarray(y, float).reshape(len(y), -1) for y in (y_train, y_test))
     else:
-        (classes, targets), truth = find_classes(as_labels(y_train, len(train))), as_labels(y_test, len(test))
-    rows = _sampled(len(train), _MAX_ROWS)
-    train, test, targets = _features(train[rows], encoding), _features(test, encoding), targets[rows]
+        (classes, targets), truth = find_classes(as_labels(y_train, len(known))), as_labels(y_test, len(new))
+    rows = _sampled(len(known), _MAX_ROWS)
+    train, test, targets = _features(known[rows], encoding), _features(new, encoding), targets[rows]
 
     def score(model: Any, name: str, limit: int) -> float:
         rows = _sampled(len(targets), limit)
@@ -65,9 +66,6 @@ def baseline_accuracies(
         )
         scores[f"RBF SVM on {name}"] = score(machine, name, _MAX_SVM_ROWS)
     return scores
-
-
-_COUNT = "the number of excitations"
 
 
 def _sampled(count: int, limit: int) -> Any:

@@ -18,7 +18,7 @@ from qperceptron.learn.samples import as_weights
 
 @dataclass(repr=False, eq=False)
 class QPClassifier(ClassifierMixin, QPEstimator):
-    __doc__ = f"""A perceptron and a linear readout of what it measures at each evolution time, trained together.
+    __doc__ = f"""A perceptron and a linear readout of what it measures at each time, trained together.
     {SETTINGS}\
         readout: "softmax" with cross-entropy, or the papers' "tanh" or "softsign" with the square loss.
         class_weight: A weight for each label, or "balanced".

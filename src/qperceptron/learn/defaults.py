@@ -80,8 +80,8 @@ def plan(problem: Problem, settings: dict[str, Any]) -> Plan:
         chosen = replace(chosen, learning_rate=0.03, decays=(), steps=3000)
     if settings.get("optimizer", "adam") != "adam":
         chosen = replace(chosen, learning_rate=0.3)
-    given = {name: settings[name] for name in vars(chosen) if settings.get(name) is not None}
-    chosen = replace(chosen, **given | {"encoding": problem.encoding, "route": problem.route})
+    given: dict[str, Any] = {name: settings[name] for name in vars(chosen) if settings.get(name) is not None}
+    chosen = replace(replace(chosen, **given), encoding=problem.encoding, route=problem.route)
     return (
         replace(chosen, decays=(chosen.weight_decay,))
         if "weight_decay" in given or not chosen.decays

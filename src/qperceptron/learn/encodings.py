@@ -52,7 +52,8 @@ class Encoder:
         source = encode(X, self.encoding, self.width)
         if self.encoding in OF_TABLES and source.shape[1] != self.n_columns:
             raise ValueError(
-                f"X has {source.shape[1]} features, but {estimator} is expecting {self.n_columns} features as input."
+                f"X has {source.shape[1]} features, but {estimator} is expecting {self.n_columns} features "
+                "as input."
             )
         return source
 
@@ -96,7 +97,8 @@ def infer_encoding(X: Any) -> str:
     are_bits = ((rows == 0) | (rows == 1)).all(1)
     if are_bits.all() and could_be_states and (rows.sum(1) == 1).all():
         raise ValueError(
-            'Every row holds a single 1, so the rows could be shots or basis states. Set the encoding to "bits" or "states".'
+            "Every row holds a single 1, so the rows could be shots or basis states. "
+            'Set the encoding to "bits" or "states".'
         )
     # Data that is nearly one or the other goes on to the error that names its faulty row.
     normalised = (np.abs(weights(rows) - 1) <= _NEARLY_NORMALISED).mean() * could_be_states

@@ -30,8 +30,8 @@ SETTINGS = """
     Where a setting is None, it follows the data: see `docs/training.md`.
 
     Args:
-        encoding: "bits" for measured shots, "states" for quantum states, "features" for a table of numbers, or
-            "auto" to tell from the data. "angle" and "amplitude" turn a table into states, with no trained map.
+        encoding: "bits" for measured shots, "states" for quantum states, "features" for a table of numbers,
+            or "auto" to tell from the data. "angle" and "amplitude" turn a table into states, untrained.
         n_layers: The number of layers.
         n_outputs: The number of output qubits.
         n_qubits: For "features", the number of input qubits.
@@ -120,7 +120,7 @@ class QPEstimator(QPBase):
     def export(
         self, X: Any, target: str | None = None, *, device: Any = None, **options: Any
     ) -> rydberg.Export:
-        """Programs for the rows of `X`, as `rydberg.export` makes them, with predictions from their outputs."""
+        """As `rydberg.export` for the rows of `X`, with predictions from the outputs."""
         source = self._read_rows(X)
         model, inputs = self.model_, self.encoder_(source[np.arange(len(source))])
         if isinstance(model, Reuploading):
@@ -223,8 +223,8 @@ class QPEstimator(QPBase):
                 training=True,
             )
             observer.check(model, encoder.width, noisy=noise != QUIET)
-            readout = (
-                self.readout_
+            readout: Readout = (
+                self.readout_  # type: ignore[has-type]
                 if self._is_warm()
                 else Readout.random(kind, *observer.shape(model), n_classes, seed=rng)
             )
@@ -265,12 +265,7 @@ class QPEstimator(QPBase):
             "learning_rate": _TUNING_SHARE * plan.learning_rate,
         }
         tuned = fitter.fit((model, result.model[1]), samples, decay, **tuning)
-        curves = (
-            np.r_[getattr(result, name), getattr(tuned, name)] for name in ("losses", "validation_losses")
-        )
-        return TrainResult(
-            tuned.model, *curves, len(result.losses) + tuned.best_epoch, result.steps + tuned.steps
-        ), decay
+        return result.followed_by(tuned), decay
 
     def _solve(
         self,

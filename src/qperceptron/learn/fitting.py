@@ -56,9 +56,11 @@ class _Penalty(eqx.Module):
         if isinstance(model, Reuploading):
             squares += jnp.sum(model.weights**2)
         total = jnp.where(step >= self.first_step, self.decay, 0) * squares
-        for each in inner if self.max_phase else ():
-            for rates in each.couplings, each.drive / 2:
-                total += jnp.sum(jnp.maximum(abs(rates) * each.taus.max() - self.max_phase, 0) ** 2)
+        if self.max_phase is None:
+            return total
+        for each in inner:
+            for rates in jnp.asarray(each.couplings), jnp.asarray(each.drive) / 2:
+                total += jnp.sum(jnp.maximum(jnp.abs(rates) * each.taus.max() - self.max_phase, 0) ** 2)
         return total
 
 
@@ -96,7 +98,7 @@ class Fitter:
             data,
             penalty=_Penalty(
                 np.asarray(decay / samples.size, dtype),
-                # Where the first signal is faint, as in a GHZ state's phase, decay from the start would bury it.
+                # Decay from the start would bury a faint first signal, such as a GHZ state's phase.
                 np.asarray(epochs * n_batches // 4),
                 self.anchors,
                 np.asarray(plan.decay_shares, dtype),

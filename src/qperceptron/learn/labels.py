@@ -100,7 +100,8 @@ def as_targets(labels: np.ndarray) -> np.ndarray:
         )
     if len(wrong := np.flatnonzero(~np.isfinite(flat))):
         raise ValueError(
-            f"The target in row {wrong[0] // labels[0].size} is not a number: {labels.flat[wrong[0]].item()!r}."
+            f"The target in row {wrong[0] // labels[0].size} is not a number: "
+            f"{labels.flat[wrong[0]].item()!r}."
         )
     return flat.astype(float).reshape(labels.shape)
 

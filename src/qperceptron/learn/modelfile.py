@@ -19,7 +19,8 @@ FORMAT = Format("qperceptron-model", "a qperceptron model file", 2)
 
 
 def save(estimator: Any, path: PathLike) -> None:
-    settings, arrays = estimator.get_params(deep=False), {}
+    settings = estimator.get_params(deep=False)
+    arrays: packing.Arrays = {}
     is_classifier = hasattr(estimator, "classes_")
     header = {
         "estimator": "QPClassifier" if is_classifier else "QPRegressor",

@@ -72,12 +72,14 @@ class Observer:
             raise ValueError("A `Stack` takes no noise.")
         if self.measure == "probabilities" and self.n_measured(model) > _MAX_READ_QUBITS:
             raise ValueError(
-                f'The "probabilities" of at most {_MAX_READ_QUBITS} qubits can be read, not of {self.n_measured(model)}.'
+                f'The "probabilities" of at most {_MAX_READ_QUBITS} qubits can be read, '
+                f"not of {self.n_measured(model)}."
             )
 
     def __call__(self, model: Any, rows: Any, key: Any = 0) -> jax.Array:
         """Shape `(rows, times, values)`."""
-        key, options = sampling.as_key(key), {}
+        key = sampling.as_key(key)
+        options: dict[str, Any] = {}
         if isinstance(model, Reuploading):
             rows, options["offsets"] = model.upload(rows)
             model = model.model

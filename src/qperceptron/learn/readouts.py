@@ -14,8 +14,8 @@ class Readout(eqx.Module):
     """Scores that are linear in a perceptron's expectation values.
 
     "softmax" is trained with cross-entropy. "tanh" and "softsign" are the papers' readouts, trained with the
-    square loss against each class's code of -1s and +1s. "linear" is for regression, and `n_classes` then counts
-    the targets. Values in NumPy give scores in NumPy.
+    square loss against each class's code of -1s and +1s. "linear" is for regression, and `n_classes` then
+    counts the targets. Values in NumPy give scores in NumPy.
     """
 
     weights: jax.Array  # (times, outputs, scores)

@@ -29,7 +29,7 @@ class QPRegressor(MultiOutputMixin, RegressorMixin, QPEstimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on the rows of `X`, as `QPClassifier` takes them. `y` has shape `(rows,)` or `(rows, targets)`."""
+        """Train on `X`, as `QPClassifier` takes it. `y` has shape `(rows,)` or `(rows, targets)`."""
         encoding, source = self._training_rows(X)
         require_labels(y)
         y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
@@ -43,7 +43,10 @@ class QPRegressor(MultiOutputMixin, RegressorMixin, QPEstimator):
                 f"A warm start keeps the {self.readout_.n_classes} targets, but `y` has shape {y.shape}."
             )
         rows = Selection(samples.targets, np.arange(len(samples)))
-        scaling = self.target_scaling_ if self._is_warm() else Scaling.standard(rows, samples.weights)
+        if self._is_warm():
+            scaling: Scaling = self.target_scaling_  # type: ignore[has-type]
+        else:
+            scaling = Scaling.standard(rows, samples.weights)
         self._fit(X, encoding, replace(samples, targets=scaling.apply(samples.targets)), "linear", y[:1].size)
         self.target_scaling_, self.target_shape_ = scaling, y.shape[1:]
         return self

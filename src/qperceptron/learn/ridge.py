@@ -12,8 +12,8 @@ def solve(
 ) -> tuple[np.ndarray, np.ndarray, float, float]:
     """Ridge regression from batches of values, targets and weights. Memory does not grow with the rows.
 
-    Without a `penalty`, generalised cross-validation for `size` rows chooses one. Returns the coefficients, the
-    bias, the penalty, and the mean squared error to expect on new rows.
+    Without a `penalty`, generalised cross-validation for `size` rows chooses one. Returns the coefficients,
+    the bias, the penalty, and the mean squared error to expect on new rows.
     """
     moments, n_values = 0.0, 0
     for values, targets, weights in parts:

@@ -29,7 +29,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Samples:
-    """Indices into `source`. A target is a class's index, or a row of numbers. A weight counts as that many rows."""
+    """Rows of `source`. A target is a class's index or some numbers. A weight counts as that many rows."""
 
     source: Any
     rows: np.ndarray
@@ -48,7 +48,7 @@ class Samples:
         return max(float(self.weights.sum()), len(self))
 
     def merged(self, contents: np.ndarray) -> "Samples":
-        """Each different row of `contents` once, with summed weights. Neither order nor repetition then matters."""
+        """Each different row of `contents` once, with summed weights, so that order does not matter."""
         targets = np.zeros((len(contents), *self.targets.shape[1:]), self.targets.dtype)
         targets[self.rows] = self.targets
         first, numbers = distinct_rows(contents, targets)
@@ -60,7 +60,7 @@ class Samples:
         return replace(self, weights=self.weights / copies)[np.repeat(np.arange(len(self)), copies)]
 
     def filled(self, batch_size: int) -> "Samples":
-        """With weightless rows up to a multiple of `batch_size`, so that data of any length compiles alike."""
+        """With weightless rows up to a multiple of `batch_size`, so that any length compiles alike."""
         padded = self[np.arange(-(-len(self) // batch_size) * batch_size) % len(self)]
         padded.weights[len(self) :] = 0
         return padded
@@ -80,7 +80,7 @@ class Samples:
         return self[kept], self[held]
 
     def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """A number below `count` for each row. Each fold gets its share of every class, or range of targets."""
+        """A number below `count` for each row. Each fold gets its share of every class or range."""
         shuffled = rng.permutation(len(self))
         order = shuffled[np.argsort(self.targets[shuffled].reshape(len(self), -1)[:, 0], kind="stable")]
         return np.argsort(order) % count

@@ -1,5 +1,7 @@
 """Columns brought to a common scale."""
 
+from typing import Any
+
 import equinox as eqx
 import numpy as np
 
@@ -17,11 +19,9 @@ class Scaling(eqx.Module):
     @classmethod
     def standard(cls, rows: Selection, weights: np.ndarray) -> "Scaling":
         """To a mean of 0 and a standard deviation of 1."""
-        shares, unit = (
-            weights / weights.sum(),
-            cls.unit_range(rows),
-        )  # which keeps huge values from overflowing
-        mean = sum(shares[part] @ unit.apply(rows[part]) for part in chunks(len(rows)))
+        shares = weights / weights.sum()
+        unit = cls.unit_range(rows)  # keeps huge values from overflowing
+        mean: Any = sum(shares[part] @ unit.apply(rows[part]) for part in chunks(len(rows)))
         variance = sum(shares[part] @ (unit.apply(rows[part]) - mean) ** 2 for part in chunks(len(rows)))
         return cls(unit.undo(mean), unit.width * np.where(variance > _FLAT**2, np.sqrt(variance), 1))
 

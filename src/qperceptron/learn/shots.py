@@ -1,9 +1,9 @@
 """Measurements and gradients as hardware would take them, from finitely many shots.
 
 An angle's slope is the gap between two circuits with that angle moved by +pi/4 and -pi/4. That rule is wrong
-for a coupling, a detuning or a drive, whose term P does not commute with the rest of the pulse. For those, the
-pulse is cut at a uniformly random time, and exp(-+i pi P / 4) goes in the cut: tau times the gap between the
-two is then unbiased (Banchi and Crooks, Quantum 5, 386).
+for a coupling, a detuning or a drive, whose term P does not commute with the rest of the pulse. For those,
+the pulse is cut at a uniformly random time, and exp(-+i pi P / 4) goes in the cut: tau times the gap between
+the two is then unbiased (Banchi and Crooks, Quantum 5, 386).
 """
 
 from dataclasses import replace
@@ -61,7 +61,7 @@ def count_circuits(model: Perceptron, with_offsets: bool = False) -> int:
 
 
 def _shifted_entries(model: Perceptron, with_offsets: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The flat indices of the angles and of the fields that need a slope. A tied one needs each of its uses."""
+    """The flat indices of the angles and fields that need a slope. A tied one needs all its uses."""
     with jax.ensure_compile_time_eval():
         free = {name: np.array(mask) for name, mask in model.trainable().unfreeze().arrays().items()}
     free["angles"][:, 0] |= with_offsets

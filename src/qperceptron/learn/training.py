@@ -43,6 +43,16 @@ class TrainResult(Generic[Model]):
     best_epoch: int
     steps: int
 
+    def followed_by(self, later: "TrainResult[Model]") -> "TrainResult[Model]":
+        """Two runs in a row, as one."""
+        return TrainResult(
+            later.model,
+            np.r_[self.losses, later.losses],
+            np.r_[self.validation_losses, later.validation_losses],
+            len(self.losses) + later.best_epoch,
+            self.steps + later.steps,
+        )
+
 
 class _State(NamedTuple):
     """All that changes in a run. It is replaced whole, so an interrupt never finds it half done."""
@@ -92,9 +102,10 @@ def train(
         patience: Stop after this many epochs without a new lowest validation loss.
         stochastic: Pass the loss a keyword `key`, for noise and shots. Each step has a new one.
         gradient: "autodiff", or "spsa", which takes two values of the loss in a step and no derivative.
-        coupling_rate: A factor on the steps of couplings. With N inputs, about 1 / sqrt(N) keeps training stable.
-        checkpoint: A file that is written every few seconds, at the end and on an interrupt. If it exists, the
-            run resumes from it, and ends as an unbroken run would.
+        coupling_rate: A factor on the steps of couplings. With N inputs, about 1 / sqrt(N) keeps training
+            stable.
+        checkpoint: A file that is written every few seconds, at the end and on an interrupt. If it exists,
+            the run resumes from it, and ends as an unbroken run would.
         devices: JAX devices that divide each batch's rows, such as `jax.devices()`. With several processes,
             each calls this with the same data and seed.
         seed: For the shuffling and the keys.
@@ -240,7 +251,7 @@ class _Run:
         )
 
     def model(self, moving: Any) -> Any:
-        parameters = self._structure.unflatten(moving)[0]
+        parameters = jax.tree.unflatten(self._structure, moving)[0]
         return eqx.combine(jax.tree.map(lambda array: array.addressable_data(0), parameters), self._rest)
 
     def step(self, moving: Any, clock: tuple[int, float, float], batch: Any) -> tuple[Any, float]:
@@ -259,7 +270,7 @@ class _Run:
 
     def named(self, state: _State) -> _State:
         """With the arrays in their structure, which names them in a checkpoint."""
-        moving, best = map(self._structure.unflatten, (state.moving, state.best))
+        moving, best = (jax.tree.unflatten(self._structure, each) for each in (state.moving, state.best))
         return state._replace(
             moving=moving,
             best=best,

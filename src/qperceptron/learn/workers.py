@@ -32,7 +32,7 @@ def fit_and_score(name: str, estimator: Any, arrays: tuple[Any, ...]) -> tuple[s
 def run(
     estimators: dict[str, Any], arrays: tuple[Any, ...], *, jobs: int | None, scheduler: str | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each estimator's name and results, as it finishes. `arrays` are the training and the test rows and labels."""
+    """Each estimator's name and results, as it finishes. `arrays` are those of `fit_and_score`."""
     if not estimators:
         return
     if scheduler is None:

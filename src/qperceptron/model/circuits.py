@@ -21,9 +21,10 @@ def obstacles(model: Perceptron) -> list[str]:
 def circuit(
     arrays: dict[str, np.ndarray], tau: float, state: np.ndarray, offsets: np.ndarray, all_qubits: bool
 ) -> str:
-    """Prepare `state`, a vector or each qubit's amplitudes, run the layers, and measure the outputs or all qubits.
+    """Prepare `state`, run the layers, and measure the outputs or all qubits.
 
-    Qubit k is q[k], and the measured ones go into c in their order. The global phase is dropped.
+    `state` is a vector, or each qubit's amplitudes. Qubit k is q[k], and the measured ones go into c in their
+    order. The global phase is dropped.
     """
     _, n_outputs, n_inputs = arrays["couplings"].shape
     measured = range(0 if all_qubits else n_inputs, n_inputs + n_outputs)
@@ -64,7 +65,7 @@ def _rotations(angles: np.ndarray) -> Iterator[str]:
 
 
 def gray_code(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """A cycle through `size` bit strings, and after each the one bit that changes, counted from the lowest."""
+    """A cycle through `size` bit strings, and after each the bit that changes, from the lowest."""
     gray = np.arange(size) ^ np.arange(size) >> 1
     return gray, np.bitwise_count((gray ^ np.roll(gray, -1)) - 1).astype(int)
 

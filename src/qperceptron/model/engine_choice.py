@@ -79,8 +79,8 @@ def choose(model: Any, states: States, strings: tuple[PauliString, ...], name: s
         raise ValueError(f"The engine {best}.")
     if name == "auto" and not fits(best.memory) and not isinstance(states, DensityMatrices):
         raise TooLargeError(
-            f"No engine can run {model.n_layers} layers on {model.n_inputs} inputs and {model.n_outputs} outputs in the "
-            f"free memory. {'. '.join(map(str, found))}. {_WAYS_OUT}"
+            f"No engine can run {model.n_layers} layers on {model.n_inputs} inputs and {model.n_outputs} "
+            f"outputs in the free memory. {'. '.join(map(str, found))}. {_WAYS_OUT}"
         )
     if best.engine == "mps":
         check_fits(best.memory, f"{model.n_layers} layers on a chain of {model.n_inputs} inputs", _WAYS_OUT)
@@ -95,8 +95,9 @@ def check_chain(model: Any, states: States, strings: tuple[PauliString, ...]) ->
 
 
 _WAYS_OUT = (
-    "At any number of inputs, product states fit with one layer, or with two and one output. Deeper circuits need "
-    "smaller couplings times tau, a larger `tolerance`, or `expect_truncated` with a `max_bond`."
+    "At any number of inputs, product states fit with one layer, or with two and one output. "
+    "Deeper circuits need smaller couplings times tau, a larger `tolerance`, or `expect_truncated` with a "
+    "`max_bond`."
 )
 
 

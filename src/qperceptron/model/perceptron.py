@@ -79,7 +79,6 @@ class Perceptron(Splittable):
     n_layers: int = eqx.field(static=True)
     input_drive: Array | None = None
     tolerance: float = eqx.field(static=True, default=_TOLERANCE, repr=False)
-    steps: int | None = eqx.field(static=True, default=None, repr=False)
     # For each parameter with frozen entries, its name and their mask as bytes, which `jit` can hash.
     # No bytes means all entries.
     frozen: tuple[tuple[str, bytes], ...] = eqx.field(static=True, default=(), repr=False)
@@ -105,13 +104,14 @@ class Perceptron(Splittable):
             drive: In rad/us, shape `(L, M)`.
             taus: Evolution times in us, shape `(T,)`.
             input_drive: The inputs' Rabi frequencies in rad/us, shape `(L, N)`. None keeps pulses exact.
-            tolerance: The largest error of a value, where pulses are split or the engine holds no state vector.
+            tolerance: The largest error of a value, where pulses are split or the engine holds no state
+                vector.
         """
         check_positive(tolerance, "tolerance")
         given = dict(zip(PARAMETERS, (angles, couplings, detuning, drive, taus, input_drive), strict=True))
         if input_drive is None:
             del given["input_drive"]
-        arrays = {name: as_real(value, name) for name, value in given.items()}
+        arrays: dict[str, Any] = {name: as_real(value, name) for name, value in given.items()}
         for name, ndim, axes in ("couplings", 3, "(layers, outputs, inputs)"), ("taus", 1, "(times,)"):
             if arrays[name].ndim != ndim or not arrays[name].size:
                 raise ValueError(
@@ -281,7 +281,7 @@ class Perceptron(Splittable):
             masks[name] &= ~np.frombuffer(mask, bool).reshape(masks[name].shape) if mask else False
         return replace(self, **masks)
 
-    def arrays(self) -> dict[str, jax.Array]:
+    def arrays(self) -> dict[str, Any]:
         """The arguments of `from_arrays` that give the same dynamics, with tied values repeated."""
         arrays, trainable = self._stored(), self.trainable()._stored()
         for name, _ in self.frozen:
@@ -405,9 +405,7 @@ def _run(
 def _run_truncated(
     model: Perceptron, states: States, measurement: Measurement, max_bond: int | None
 ) -> tuple[jax.Array, jax.Array]:
-    return running.expect_truncated(
-        model.program(), states, measurement, model.tolerance, max_bond
-    )
+    return running.expect_truncated(model.program(), states, measurement, model.tolerance, max_bond)
 
 
 @partial(jit, static_argnames="engine")

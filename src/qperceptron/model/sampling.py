@@ -27,7 +27,7 @@ def with_shot_noise(means: jax.Array, shots: int, key: jax.Array) -> jax.Array:
 
 
 def frequencies(probabilities: jax.Array, shots: int, key: jax.Array) -> jax.Array:
-    """How often each bit string, along the last axis, comes up in `shots` measurements. It has no gradient."""
+    """Each bit string's share of `shots` measurements, along the last axis. It has no gradient."""
     probabilities = jax.lax.stop_gradient(probabilities)
     counts = jnp.full((*probabilities.shape[:-1], 1), shots, probabilities.dtype)
     # The shots are divided by one bit at a time.

@@ -125,7 +125,7 @@ class Pulses(eqx.Module):
         return split(turns.reshape(-1, *turns.shape[2:]), lengths, energies, self.terms)
 
     def steps_needed(self, tolerance: float) -> jax.Array:
-        """An estimate from above, not rounded, of the steps that keep the state's error within `tolerance`."""
+        """An unrounded estimate, from above, of the steps that keep the error within `tolerance`."""
         if self.fields.dtype == jnp.float32:
             tolerance = max(tolerance, _SINGLE_PRECISION_TOLERANCE)
         phases = abs(self.taus).max() * self.rates()
@@ -150,7 +150,7 @@ def rounded_up(count: float) -> int:
 class Splittable(eqx.Module):
     """A model whose pulses may need splitting. `steps` is their count for each pulse, if it is fixed."""
 
-    steps: eqx.AbstractVar[int | None]
+    steps: int | None = eqx.field(static=True, default=None, repr=False, kw_only=True)
 
     def steps_needed(self) -> jax.Array | None:
         """None if the pulses are exact."""
@@ -177,4 +177,5 @@ class Splittable(eqx.Module):
             f"{self.steps} steps for each pulse do not reach the tolerance. Under `jit` the count is fixed: "
             "call `model.planned()` outside it, and again when the parameters have grown."
         )
-        return eqx.error_if(self, jax.lax.stop_gradient(self).steps_needed() > self.steps, message)
+        needed: Any = jax.lax.stop_gradient(self).steps_needed()
+        return eqx.error_if(self, needed > self.steps, message)

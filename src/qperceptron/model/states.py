@@ -106,7 +106,8 @@ class SymmetricStates(_Batch):
 class MatrixProductStates(_Batch):
     """Entangled states of any length: shape `(batch, inputs, bond, 2, bond)`.
 
-    An amplitude is the first entry of the product of the sites' matrices. Smaller bonds are padded with zeros.
+    An amplitude is the first entry of the product of the sites' matrices. Smaller bonds are padded with
+    zeros.
 
     Examples:
         >>> MatrixProductStates.ghz(3).to_dense().round(2).tolist()
@@ -181,7 +182,7 @@ def is_register(length: int) -> bool:
     return length > 1 and length.bit_count() == 1
 
 
-def count_inputs(states: States) -> int:
+def count_inputs(states: Any) -> int:
     if isinstance(states, ProductStates | MatrixProductStates):
         return states.shape[1]
     if isinstance(states, SymmetricStates):

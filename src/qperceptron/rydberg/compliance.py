@@ -115,7 +115,7 @@ def _pulses(schedule: Any, device: Device, slack: float) -> Iterator[str]:
     def mean(values: np.ndarray) -> float:
         return abs(values[:-1] if schedule.held else (values[:-1] + values[1:]) / 2) @ widths / widths.sum()
 
-    waveforms = [
+    waveforms: list[tuple[Any, ...]] = [
         ("the Rabi frequency", rabi, 0, device.max_rabi, device.rabi_slew, device.rabi_step),
         (
             "the detuning",

@@ -3,9 +3,10 @@
 import json
 import math
 from dataclasses import asdict, dataclass, field, fields
-from numbers import Real
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from qperceptron.extras import require
 from qperceptron.io.files import PathLike, atomic_write, read_json
@@ -55,7 +56,7 @@ class Device:
         for each in fields(self):
             value = getattr(self, each.name)
             if each.type is float and not (
-                isinstance(value, Real) and (value >= 0 or each.name == "local_detuning")
+                isinstance(value, int | float | np.number) and (value >= 0 or each.name == "local_detuning")
             ):
                 raise ValueError(f"A device's `{each.name}` must be a number of at least 0, got {value!r}.")
         for name in "c6", "max_rabi", "max_detuning", "time_step":
@@ -71,7 +72,7 @@ class Device:
         drive = channels.get(("ground-rydberg", "Global"))
         if drive is None or drive.max_amp is None or drive.max_abs_detuning is None:
             raise ValueError(f"{device.name} has no global Rydberg channel with stated limits.")
-        local = [channels.get((basis, "Local")) for basis in ("ground-rydberg", "digital")]
+        local: list[Any] = [channels.get((basis, "Local")) for basis in ("ground-rydberg", "digital")]
         limits = {
             "max_atoms": device.max_atom_num,
             "max_duration": device.max_sequence_duration and device.max_sequence_duration / 1000,
@@ -104,7 +105,7 @@ class Device:
         base = _stock(content.pop("like")).to_dict() if "like" in content else {}
         content = base | content | {"noise": base.get("noise", {}) | content.get("noise", {})}
         try:
-            return cls(**content | {"noise": Noise(**content["noise"])})
+            return cls(noise=Noise(**content.pop("noise")), **content)
         except TypeError as error:
             raise ValueError(f"{str(error).split(') ', 1)[-1].capitalize()}.") from None
 

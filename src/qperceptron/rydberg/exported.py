@@ -49,7 +49,7 @@ class Export:
     predictions: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def programs(self) -> list[Any]:
-        """As the vendor's objects: Pulser sequences, or Braket's `AnalogHamiltonianSimulation`. Circuits are text."""
+        """As Pulser sequences, as Braket's `AnalogHamiltonianSimulation`, or for circuits as text."""
         if self.target == "pulser":
             return list(map(import_pulser().Sequence.from_abstract_repr, self.texts))
         return list(map(braket_format.parse if self.target == "braket" else str, self.texts))
@@ -80,13 +80,12 @@ class Export:
         return f"{len(self.texts)} programs for {self.target}{where}. In the table, {meanings}."
 
     def save(self, folder: PathLike) -> list[Path]:
-        """Write the programs and `report.html` to a new or empty folder. Sorted names are in the programs' order."""
+        """Write the programs and `report.html` to a new or empty folder. Names sort in order."""
         n_times = self.outputs["ideal"].shape[1]
-        digits, suffix = len(str(len(self.texts) // n_times)), "qasm" if self.target == "qasm" else "json"
-        names = [
-            f"row{k // n_times + 1:0{digits}}{f'-time{k % n_times + 1:0{len(str(n_times))}}' * (n_times > 1)}.{suffix}"
-            for k in range(len(self.texts))
-        ]
+        suffix = "qasm" if self.target == "qasm" else "json"
+        times = _numbered("-time", n_times) if n_times > 1 else [""]
+        rows = _numbered("row", len(self.texts) // n_times)
+        names = [f"{row}{time}.{suffix}" for row in rows for time in times]
         header, lines = self.comparison()
         with atomic_folder(folder) as draft:
             for name, text in zip(names, self.texts, strict=True):
@@ -98,3 +97,7 @@ class Export:
             parts.append(pages.element("p", "Every figure here is simulated, not measured on a device."))
             pages.write_page(draft / "report.html", "An exported quantum perceptron", parts)
         return [Path(folder) / name for name in names]
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}{k + 1:0{len(str(count))}}" for k in range(count)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -90,9 +90,9 @@ def export(
         result = _layered(model, as_states(inputs, model.n_inputs), offsets, chosen, noise)
     if result.error() > tolerance:
         raise DeviceError(
-            f"On {chosen.name}, the {result.route} route misses the ideal <Z> by up to {result.error():.3f}, which "
-            f"is more than the tolerance of {tolerance:g}. Cross-talk grows with the number of inputs and with "
-            f"couplings times tau. Raise the tolerance, or use the native route. {_RETRAIN}"
+            f"On {chosen.name}, the {result.route} route misses the ideal <Z> by up to {result.error():.3f}, "
+            f"which is more than the tolerance of {tolerance:g}. Cross-talk grows with the number of inputs "
+            f"and with couplings times tau. Raise the tolerance, or use the native route. {_RETRAIN}"
         )
     return result
 
@@ -178,7 +178,7 @@ def _layered(
 
 def _analog(
     route: str,
-    by_time: list[Callable[[Any], Schedule]],
+    by_time: Sequence[Callable[[Any], Schedule]],
     rows: np.ndarray,
     ideal: np.ndarray,
     device: Device,

@@ -35,7 +35,6 @@ class FlipFlopPerceptron(Splittable):
     outputs: jax.Array | None = None
     c3: float = eqx.field(static=True, default=interactions.C3_RB60)
     c6: float = eqx.field(static=True, default=C6_RB60)
-    steps: int | None = eqx.field(static=True, default=None, repr=False)
 
     @classmethod
     def on_magic_line(
@@ -49,7 +48,8 @@ class FlipFlopPerceptron(Splittable):
     ) -> "FlipFlopPerceptron":
         """Inputs on a line through the origin, at the magic angle to a field along x.
 
-        There they do not exchange with each other. All other pairs do, and all pairs in |00> shift by C6 / R^6.
+        There they do not exchange with each other. All other pairs do, and all pairs in |00> shift by C6 /
+        R^6.
 
         Args:
             model: Gives the rotations, the outputs' fields and the times.

@@ -25,7 +25,7 @@ Species = str | float | tuple[float, float, float]
 
 
 def c6_matrix(species: Species, n_inputs: int, n_outputs: int) -> np.ndarray:
-    """The C6 of each pair, for a name in `SPECIES`, one C6 for all pairs, or three like those of `SPECIES`."""
+    """Each pair's C6, for a name in `SPECIES`, one C6 for all pairs, or three like those there."""
     values = np.ravel(SPECIES.get(species, species) if isinstance(species, str) else species)
     if values.dtype.kind not in "if" or len(values) not in (1, 3) or not np.isfinite(values).all():
         raise ValueError(

@@ -32,8 +32,8 @@ class RydbergPerceptron(Splittable):
     """A perceptron under the full Rydberg Hamiltonian, with ideal rotations between its pulses.
 
     It is an Equinox module, and trains like a `Perceptron`. With cross-talk, its `positions` are trained in
-    place of the couplings: shape `(layers, atoms, 2)`, or `(1, atoms, 2)` if couplings are tied across layers.
-    Make one with `from_perceptron`.
+    place of the couplings: shape `(layers, atoms, 2)`, or `(1, atoms, 2)` if couplings are tied across
+    layers. Make one with `from_perceptron`.
     """
 
     model: Perceptron
@@ -42,7 +42,6 @@ class RydbergPerceptron(Splittable):
     species: interactions.Species = eqx.field(static=True)
     compensate: bool = eqx.field(static=True)
     noise: Noise = eqx.field(static=True)
-    steps: int | None = eqx.field(static=True, default=None, repr=False)
 
     @classmethod
     def from_perceptron(

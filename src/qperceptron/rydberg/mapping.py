@@ -101,7 +101,9 @@ def factor_signs(couplings: np.ndarray) -> np.ndarray:
         inputs = np.where(inputs == 0, outputs[output] * wanted[output], inputs)
     if (np.outer(outputs, inputs) * wanted < 0).any():
         raise ValueError(
-            "Atoms cannot give these signs: with several outputs, each coupling's sign must be the product of "
-            "one for its input and one for its output. Start from couplings with such signs, or use one output."
+            "Atoms cannot give these signs: with several outputs, "
+            "each coupling's sign must be the product of "
+            "one for its input and one for its output. Start from couplings with such signs, "
+            "or use one output."
         )
     return np.r_[np.where(inputs == 0, 1, inputs), outputs]

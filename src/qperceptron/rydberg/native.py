@@ -33,8 +33,8 @@ _MARGIN = 0.999  # keeps rounded values inside the limits
 class NativePerceptron(eqx.Module):
     """Atoms in rows under global pulses, with the outputs in the middle. It is an Equinox module.
 
-    Its parameters are unbounded; `schedule` squashes them into the device's limits and onto its grids, so what
-    is trained is what runs. It imitates a perceptron, but is not one. Make one with `random`.
+    Its parameters are unbounded; `schedule` squashes them into the device's limits and onto its grids, so
+    what is trained is what runs. It imitates a perceptron, but is not one. Make one with `random`.
     """
 
     gaps: Array  # (atoms,): along its row, to the neighbour nearer the middle; or the row's offset
@@ -65,8 +65,8 @@ class NativePerceptron(eqx.Module):
             n_inputs: One atom for each value in a row of data.
             n_outputs: The atoms that are measured.
             device: As in `get_device`.
-            carrier: How values from 0 to 1 reach the atoms. "filling" takes bits, and leaves a site empty for 0.
-                "pattern" sets the atom's share of the local detuning, and "distance" moves it outwards. By
+            carrier: How values from 0 to 1 reach the atoms. "filling" takes bits, and leaves a site empty for
+                0. "pattern" sets the atom's share of the local detuning, and "distance" moves it outwards. By
                 default, "pattern" if the device has local detuning, and else "distance".
             duration: Of the pulses, in us.
             noise: What `expect` averages over.
@@ -84,8 +84,8 @@ class NativePerceptron(eqx.Module):
             raise DeviceError(f'{device.name} has no local detuning: use the carrier "distance".')
         if (n_atoms := n_inputs + n_outputs) > MAX_ATOMS:
             raise ValueError(
-                f"A native model has an atom for each of {n_inputs} values and {n_outputs} outputs, but at most "
-                f"{MAX_ATOMS} can be trained. Select or combine columns first."
+                f"A native model has an atom for each of {n_inputs} values and {n_outputs} outputs, "
+                f"but at most {MAX_ATOMS} can be trained. Select or combine columns first."
             )
         n_pieces = max(2, math.floor(min(duration, device.max_duration) / _piece(device) + 1e-9))
         model = cls(

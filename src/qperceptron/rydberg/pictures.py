@@ -31,7 +31,7 @@ def draw(schedule: Schedule, n_outputs: int = 0, title: str = "Atoms and pulses"
 
 
 def draw_channels(positions: np.ndarray, amplitudes: dict[str, dict[str, np.ndarray]], title: str) -> Figure:
-    """The atoms beside each one's pulses. `amplitudes` holds, by channel and atom, one for each nanosecond."""
+    """The atoms beside their pulses. `amplitudes` holds each nanosecond's, by channel and atom."""
     figure, (atoms, pulses) = panels(title, 2, width_ratios=[2, 3])
     _draw_atoms(atoms, positions, np.ones(len(positions)), 1)
     peak = max(values.max() for channel in amplitudes.values() for values in channel.values())

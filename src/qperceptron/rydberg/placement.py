@@ -56,8 +56,8 @@ class Placement:
     def __str__(self) -> str:
         return (
             f"{self.positions.shape[1]} atoms in {len(self.positions)} stage(s). Couplings are within "
-            f"{self.mismatch:.1%}. The strongest cross-talk is {self.crosstalk.max():.3g} rad/us. Infidelity: "
-            f"{self.infidelity():.3g}, or {self.infidelity(compensated=True):.3g} with compensation."
+            f"{self.mismatch:.1%}. The strongest cross-talk is {self.crosstalk.max():.3g} rad/us. "
+            f"Infidelity: {self.infidelity():.3g}, or {self.infidelity(compensated=True):.3g} compensated."
         )
 
 
@@ -87,7 +87,7 @@ def place(couplings: Any, *, tau: float = 1.0, species: Species = "Rb70", moving
         raise ValueError(f"The C6 between inputs and outputs must be positive, got {c6[0, -1]}.")
     wanted = 4 * np.maximum(sizes, _WEAKEST * sizes.max())
     positions = _staged(wanted, c6) if moving else _fixed((c6[0, -1] / wanted) ** (1 / 6), c6)[None]
-    shifts = sum(_shifts(stage, c6) for stage in positions)
+    shifts: Any = sum(_shifts(stage, c6) for stage in positions)
     found = shifts[n_inputs:, :n_inputs] / 4
     return Placement(
         positions=positions,

@@ -50,8 +50,8 @@ def from_pulser(sequence: Any, *, modulation: bool = False) -> Schedule:
     bases = samples.used_bases or {next(iter(sequence.declared_channels.values())).basis}
     if len(bases) > 1:
         raise ValueError(
-            f"This is a shelving sequence: it drives the bases {' and '.join(sorted(bases))}, so each atom has "
-            "three levels. `simulate` follows two. Use Pulser's emulator."
+            f"This is a shelving sequence: it drives the bases {' and '.join(sorted(bases))}, "
+            "so each atom has three levels. `simulate` follows two. Use Pulser's emulator."
         )
     (basis,) = bases
     atoms = list(sequence.register.qubit_ids)
@@ -89,7 +89,10 @@ def _waveforms(samples: Any, basis: str, atoms: list[Any]) -> tuple[np.ndarray, 
     shared, local = nested["Global"].get(basis), nested["Local"].get(basis, {})
     drive = np.zeros((samples.max_duration, len(atoms) if local else 1), complex)
     detuning = np.zeros(drive.shape)
-    channels = [(slice(None), shared), *(([atoms.index(atom)], own) for atom, own in local.items())]
+    channels: list[Any] = [
+        (slice(None), shared),
+        *(([atoms.index(atom)], own) for atom, own in local.items()),
+    ]
     for columns, channel in channels:
         if channel:
             drive[:, columns] += (channel["amp"] * np.exp(1j * channel["phase"]))[:, None]

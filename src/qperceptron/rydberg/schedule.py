@@ -30,7 +30,7 @@ _JITTER_MARGIN = 1.25  # atoms that move closer interact faster
 class Schedule(eqx.Module):
     r"""Atoms under the full Rydberg Hamiltonian. It is an Equinox module: every number is differentiable.
 
-    $H = \sum_i \Omega_i (e^{i \phi_i} |1><0| + h.c.) / 2 - \sum_i \delta_i n_i + \sum_{i<j} C_6 n_i n_j / R^6$
+    $H = \sum_i [\Omega_i (e^{i \phi_i} |1><0| + h.c.) / 2 - \delta_i n_i] + \sum_{i<j} C_6 n_i n_j / R^6$
 
     Make one with `from_arrays`, `rydberg.from_pulser` or `rydberg.from_braket`.
 

@@ -49,7 +49,7 @@ def obstacles(model: Perceptron, device: Device) -> list[str]:
         f"it runs at most {MAX_INPUTS} inputs, not {model.n_inputs}": model.n_inputs > MAX_INPUTS,
         "it cannot drive the inputs": model.input_drive is not None,
         "it needs a coupling that is not zero in each layer": not sizes.any(1).all(),
-        "atoms stand still, so the couplings' sizes must be the same in all layers, up to one factor for each": (
+        "atoms stand still, so the couplings' sizes must be the same in all layers, up to a factor": (
             singular[1:].sum() > _FACTORS * singular[0]
         ),
     }
@@ -91,7 +91,7 @@ class Compiled:
 
 def compile_layers(model: Perceptron | RydbergPerceptron, time: int, device: Device) -> Compiled:
     """The layers for the evolution time with this index. A model on atoms keeps the shape of its layout."""
-    arrays = {name: np.asarray(array) for name, array in as_perceptron(model).arrays().items()}
+    arrays: dict[str, Any] = jax.tree.map(np.asarray, as_perceptron(model).arrays())
     tau = arrays["taus"][time]
     strongest = tau * abs(arrays["couplings"]).max((1, 2))
     peak = min(_SHIFT, 4 * strongest.min() / _SHORTEST)
@@ -105,13 +105,14 @@ def compile_layers(model: Perceptron | RydbergPerceptron, time: int, device: Dev
     positions = positions.round(4)
     refuse(list(geometry(positions, device)), device)
 
-    # The same layers with two levels an atom. Their pulses share one duration, so the distances differ instead.
+    # The same layers with two levels an atom. Their pulses share one duration, so their distances differ.
     longest, n = durations.max(), len(shifts)
-    fields = {name: tau / longest * arrays[name] for name in ("couplings", "detuning", "drive")}
+    fields = arrays | {name: tau / longest * arrays[name] for name in ("couplings", "detuning", "drive")}
+    fields["taus"] = np.array([longest])
     signs = np.where(np.pad(arrays["couplings"][:, 0], ((0, 0), (0, 1))) < 0, -1, 1)
     lifted = 1 + (n + 1) / 2 * _RETARGET / durations.mean()  # inputs meet for longer than the pulse lasts
     atoms = RydbergPerceptron(
-        Perceptron.from_arrays(**arrays | fields | {"taus": [longest]}).freeze("couplings", "taus"),
+        Perceptron.from_arrays(**fields).freeze("couplings", "taus"),
         positions=jnp.asarray(positions[None] * ((longest / durations) ** (1 / 6))[:, None, None]),
         signs=tuple(map(tuple, signs.tolist())),
         species=(device.c6, device.c6, device.c6),
@@ -122,7 +123,8 @@ def compile_layers(model: Perceptron | RydbergPerceptron, time: int, device: Dev
 
     arrays = {name: np.asarray(array) for name, array in atoms.ideal().arrays().items()}
     first, second = (
-        np.asarray(gates.to_matrices(each))[:, 0] for each in lowering.rotations(atoms.model.angles)
+        np.asarray(gates.to_matrices(each))[:, 0]
+        for each in lowering.rotations(atoms.model.arrays()["angles"])
     )
     layers, shifts = [], device.c6 / distances(positions)[-1, :-1] ** 6
     for k, duration in enumerate(durations):
@@ -154,7 +156,7 @@ def _against_crosstalk(atoms: RydbergPerceptron, lifted: float, model: Any, time
     c6 = np.ravel(atoms.species) * [round(lifted, 1), 1, 1]
     talking = replace(atoms, species=tuple(c6.tolist()))
 
-    def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
+    def cost(flat: Any) -> tuple[float, np.ndarray]:
         value, gradient = _miss(unravel(flat), talking, probes, wanted)
         return float(value), np.asarray(ravel_pytree(gradient)[0])
 
@@ -229,7 +231,7 @@ def _fit(
 
 
 class _Builder:
-    """A sequence under way. Z rotations cost no pulse: they shift the phases of an atom's later Raman pulses."""
+    """A sequence under way. A Z rotation only shifts the phases of an atom's later Raman pulses."""
 
     def __init__(self, positions: np.ndarray, device: Device) -> None:
         self._shifts, self._frames = device.c6 / distances(positions) ** 6, np.zeros(len(positions))

@@ -68,8 +68,8 @@ def converge(run: Callable[[int], Any], start: float, tolerance: float) -> tuple
         finer = rounded_up(growth * count)
         if finer > _MAX_STEPS:
             raise ValueError(
-                f"{_MAX_STEPS} steps do not reach a tolerance of {tolerance:g}. Raise it, or check that atoms "
-                "are a few um apart and that pulses are in rad/us and us."
+                f"{_MAX_STEPS} steps do not reach a tolerance of {tolerance:g}. Raise it, "
+                "or check that atoms are a few um apart and that pulses are in rad/us and us."
             )
         fine = run(finer)
         gap = float(np.linalg.norm(np.asarray(fine) - np.asarray(coarse), axis=-1).max())

@@ -1,13 +1,14 @@
 """Run steps with decay and dephasing between them, one random trajectory for each state.
 
-Decay has the Kraus operators K0 = diag(1, sqrt(1 - p)) and K1 = sqrt(p) |0><1|, or equally (K0 +- K1) / sqrt(2).
-Those two are close to the identity, so a trajectory is smooth in the parameters. The chance of each is held
-constant under differentiation, as in importance sampling, which keeps the gradient unbiased. The step cannot
-be undone, so the gradient keeps one state for each.
+Decay has the Kraus operators K0 = diag(1, sqrt(1 - p)) and K1 = sqrt(p) |0><1|, or equally (K0 +- K1) /
+sqrt(2). Those two are close to the identity, so a trajectory is smooth in the parameters. The chance of each
+is held constant under differentiation, as in importance sampling, which keeps the gradient unbiased. The step
+cannot be undone, so the gradient keeps one state for each.
 """
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +37,7 @@ def run(steps: Steps, states: jax.Array, noise: Noise, key: jax.Array, engine: s
 
         return jax.tree.map(pick, steps)
 
-    def pair(states: jax.Array, work: tuple[Steps, Steps, jax.Array]) -> tuple[jax.Array, None]:
+    def pair(states: jax.Array, work: Any) -> tuple[jax.Array, None]:
         before, after, key = work
         duration = before.durations.sum() + after.durations.sum()
         dissipate = partial(_dissipate, noise=noise, duration=duration)

@@ -40,9 +40,9 @@ def tabulate(job: Job, op: Any, first_cell: int, constant: float, table: Any) ->
 
 @compiled
 def untabulate(job: Job, op: Any, first_cell: int, slopes: Any, factor: float) -> float:
-    """From the slopes of a table times `factor`, add to its coefficients' gradient. Return the factor's slope.
+    """From the slopes of a table times `factor`, add to its coefficients' gradient.
 
-    The constant's slope is left in `slopes[0]`.
+    The factor's slope is returned, and the constant's slope is left in `slopes[0]`.
     """
     size = job.chunk_cells << lane_bits(slopes)
     last = (first_cell << lane_bits(slopes)) + size - 1

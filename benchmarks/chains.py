@@ -1,0 +1,127 @@
+"""The engines past the state vector, on the problems of `qperceptron reproduce scaling`."""
+
+import time
+from dataclasses import replace
+
+import jax
+import numpy as np
+import quimb.tensor as qtn
+from jax.flatten_util import ravel_pytree
+
+from harness import digits, header, row, time_calls
+from qperceptron import QPClassifier, datasets
+from qperceptron.engines import bands, matrix_product
+from qperceptron.experiments.scaling import random_problem
+from qperceptron.learn import baseline_accuracies
+from qperceptron.model.observables import Measurement
+
+jax.config.update("jax_enable_x64", True)
+
+BONDS = 32, 48, 64, 80, 100, 128, 160
+REFERENCE_BOND, WANTED = 200, 1e-6
+QUIMB_METHODS = "src", "src-oversample", "zipup"
+
+
+def expansion(options):
+    header(
+        "Two layers on one product state", "Inputs", "Seconds", "Gap to a tolerance of 1e-12", "First call, s"
+    )
+    for n in 100, 1000, 10000:
+        model, states = random_problem(n)
+        run = time_calls(lambda model, states: lambda: model.expect(states).item(), model, states)
+        finer = replace(model, tolerance=1e-12).expect(states).item()
+        row(n, digits(run.later), f"{abs(run.result - finer):.0e}", f"{run.first:.1f}")
+
+
+def convergence(options):
+    model, states = random_problem(64, 4)
+
+    def value_and_gradient(bond):
+        def value(model):
+            values, lost = model.expect_truncated(states, max_bond=bond)
+            return values.sum(), lost.sum()
+
+        (result, lost), gradient = jax.value_and_grad(value, has_aux=True)(model)
+        return result, lost, ravel_pytree(gradient)[0]
+
+    header(
+        f"Four layers on 64 inputs, against a bond of {REFERENCE_BOND}",
+        "Bond",
+        "Weight cut",
+        "Value",
+        "Gradient",
+    )
+    exact, _, slopes = value_and_gradient(REFERENCE_BOND)
+    for bond in 32, 64, 100, 150:
+        value, lost, gradient = value_and_gradient(bond)
+        row(bond, f"{lost:.1e}", f"{abs(value - exact):.1e}", f"{abs(gradient - slopes).max():.1e}")
+
+
+def as_mpo(terms):
+    """A sum of product operators `(terms, sites, 2, 2)`, with one diagonal bond."""
+    inner = [np.einsum("kl,kij->klij", np.eye(len(terms)), each) for each in terms.swapaxes(0, 1)[1:-1]]
+    return qtn.MatrixProductOperator([terms[:, 0], *inner, terms[:, -1]], shape="lrud")
+
+
+def quimb_runner(model, states):
+    """It gets our operators, with the last layer folded into the observable, and is not timed making them."""
+    layers = bands.Layers.of(model.program())
+    layers = layers._replace(rotations=layers.rotations[0], last=layers.last[0], taus=layers.taus[0])
+    operators = matrix_product.operators(layers, Measurement.of(None, model.n_inputs, 1).strings)
+    pulses, (observable,) = ([as_mpo(terms) for terms in each.each()] for each in operators)
+
+    def run(method, bond):
+        state = qtn.MPS_product_state([*np.asarray(states.amplitudes[0]), np.array([1, 0j])])
+        for pulse in pulses:
+            # No state needs more than the exact bond, and a cutoff spares the first layers their zeros.
+            limit = min(bond, state.max_bond() * pulse.max_bond())
+            options = {"cutoff": 0.0} if method == "src" else {"cutoff": 1e-14, "cutoff_mode": "rsum2"}
+            options |= {"seed": 0} if method.startswith("src") else {}
+            state = state.gate_with_mpo(pulse, method=method, max_bond=limit, **options)
+        return (qtn.expec_TN_1D(state.H, observable, state) / (state.H @ state)).real
+
+    return run
+
+
+def quimb(options):
+    model, states = random_problem(64, 4)
+
+    def ours(_, bond):
+        return model.expect_truncated(states, max_bond=bond)[0].item()
+
+    exact, theirs = ours(None, REFERENCE_BOND), quimb_runner(model, states)
+    header(f"The least bond that reaches {WANTED:g}", "Method", "Bond", "Error", "Seconds")
+    for name, run in {"qperceptron": ours, **dict.fromkeys(QUIMB_METHODS, theirs)}.items():
+        bond = next((bond for bond in BONDS if abs(run(name, bond) - exact) <= WANTED), BONDS[-1])
+        start = time.perf_counter()
+        error = abs(run(name, bond) - exact)
+        row(
+            name if run is ours else f"quimb, {name}",
+            bond,
+            f"{error:.1e}",
+            digits(time.perf_counter() - start),
+        )
+
+
+def phases(options):
+    names = "Test accuracy", "Fit, s", "Counting excitations", "Logistic regression on all sites"
+    header("Z2, Z3 and Z4 on 256 atoms at 30% error", "Input", "Seed", *names)
+    for encoding, count in ("states", 36), ("bits", 200):
+        for seed in range(5):
+            rng, split = np.random.default_rng(seed), []
+            for size in count, 500:
+                states, labels = datasets.phases(["Z2", "Z3", "Z4"], size, n_sites=256, seed=rng)
+                shots = rng.random(states.shape[:2]) < states.amplitudes[..., 1] ** 2
+                split += [shots if encoding == "bits" else states, labels]
+            start = time.perf_counter()
+            classifier = QPClassifier(encoding, random_state=seed).fit(*split[:2])
+            seconds, others = time.perf_counter() - start, baseline_accuracies(*split, encoding).values()
+            scores = (
+                f"{classifier.score(*split[2:]):.4f}",
+                f"{seconds:.0f}",
+                *(f"{each:.3f}" for each in others),
+            )
+            row(encoding, seed, *scores)
+
+
+PARTS = expansion, convergence, quimb, phases

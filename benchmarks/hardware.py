@@ -1,0 +1,88 @@
+"""Aquila's noise: training against it, and its agreement with measured shots."""
+
+import json
+import time
+import warnings
+from dataclasses import replace
+
+import jax
+import numpy as np
+from braket.devices import LocalSimulator
+from sklearn.datasets import make_moons
+
+from harness import header, row
+from qperceptron import QPClassifier, io, rydberg
+
+SHOTS = 100
+
+
+def under_noise(classifier, X, y):
+    """Accuracy from `SHOTS` shots for each row, each with errors of its own, on the exported programs."""
+    schedules = [rydberg.from_braket(text) for text in classifier.export(X).texts]
+    noise = replace(rydberg.AQUILA.noise, shots=SHOTS)
+    steps = schedules[0].choose_steps(noise=noise)
+    ones = [each.densities(noise, key=k, draws=SHOTS, steps=steps)[-1] for k, each in enumerate(schedules)]
+    return np.mean(classifier.predict_from(1 - 2 * np.reshape(ones, (-1, 1, 1))) == y)
+
+
+def on_braket(classifier, X, y):
+    warnings.filterwarnings("ignore", ".*typical")
+    programs = classifier.export(X).programs()
+    results = [LocalSimulator("braket_ahs").run(program, shots=SHOTS).result() for program in programs]
+    return np.mean(classifier.predict_from(classifier.measured_values(io.read_shots(results))) == y)
+
+
+def training(options):
+    jax.config.update("jax_enable_x64", True)
+    names = "Trained with noise: on Braket", "The same under noise", "Trained without: under noise"
+    header(f"Two moons on Aquila, {SHOTS} shots a row", "Seed", *names, "Noisy fit, s")
+    known, new = (make_moons(count, noise=0.15, random_state=k) for k, count in enumerate((200, 300)))
+    for seed in range(3):
+        start = time.perf_counter()
+        robust = QPClassifier(device="aquila", random_state=seed).fit(*known)
+        seconds = time.perf_counter() - start
+        naive = QPClassifier(device="aquila", noise=False, random_state=seed).fit(*known)
+        scores = on_braket(robust, *new), under_noise(robust, *new), under_noise(naive, *new)
+        row(seed, *(f"{score:.3f}" for score in scores), f"{seconds:.0f}")
+
+
+def stored_runs(path):
+    """Each program of a file, and its measured site densities."""
+    data = np.load(path)
+    for program in json.loads(str(data["programs_json"])):
+        kept = (data["task"] == program["task"]) & data["loaded"].all(1)
+        rabi, detuning = (program[name]["global"] for name in ("rabi_frequency_amplitude", "detuning"))
+        times = np.union1d(rabi["times"], detuning["times"])
+        schedule = rydberg.Schedule.from_arrays(
+            positions=1e6 * np.array(program["sites_m"]),
+            times=1e6 * times,
+            rabi=np.interp(times, rabi["times"], rabi["values"]) / 1e6,
+            detuning=np.interp(times, detuning["times"], detuning["values"]) / 1e6,
+        )
+        yield schedule, data["rydberg"][kept].mean(0)
+
+
+def densities(options):
+    if options.data is None:
+        return
+    jax.config.update("jax_enable_x64", True)
+    header("Mean gap to Aquila's measured site densities", "Programs", "Noiseless", "With the noise model")
+    pairs, sweeps = (
+        list(stored_runs(options.data / name / "shots.npz"))
+        for name in ("aquila_two_atoms", "aquila_z2_sweep")
+    )
+    groups = {
+        "Pairs, 7 distances": pairs,
+        "11 atoms, the 5 fastest sweeps": sweeps[:5],
+        "11 atoms, the next 14": sweeps[5:-1],
+        "11 atoms, the slowest": sweeps[-1:],
+    }
+    for name, runs in groups.items():
+        gaps = [
+            np.mean([abs(schedule.densities(noise, key=0) - measured).mean() for schedule, measured in runs])
+            for noise in (rydberg.Noise(), rydberg.AQUILA.noise)
+        ]
+        row(name, *(f"{gap:.3f}" for gap in gaps))
+
+
+PARTS = training, densities

@@ -1,0 +1,103 @@
+"""One training step, the loss and every gradient, beside the tuned JAX baseline."""
+
+import jax
+import numpy as np
+
+import baseline
+import workloads
+from harness import digits, header, in_new_process, race, row, time_calls
+
+
+def flat(loss, gradients):
+    return np.concatenate([np.ravel(loss), *(np.ravel(gradients[name]) for name in sorted(gradients))])
+
+
+def ours(shape, double=True, engine="auto"):
+    from qperceptron import Perceptron
+
+    jax.config.update("jax_enable_x64", double)
+    workload = workloads.make(shape)
+
+    def loss(parameters, states, labels):
+        arrays = {name: array for name, array in parameters.items() if name != "weights"}
+        values = Perceptron.from_arrays(**arrays, taus=workload.taus).expect(states, engine=engine)
+        return workloads.loss(values, parameters["weights"], labels)
+
+    step, data = jax.jit(jax.value_and_grad(loss)), jax.device_put((workload.states, workload.labels))
+    return lambda: jax.device_get(step(workload.parameters, *data))
+
+
+def theirs(shape, *tuning):
+    jax.config.update("jax_enable_x64", True)
+    workload = workloads.make(shape)
+    step = baseline.build(workload, *tuning)
+    return lambda: jax.device_get(step(workload.parameters))
+
+
+def through_torch(shape):
+    import torch
+
+    from qperceptron import Perceptron
+    from qperceptron.torch import PerceptronLayer
+
+    jax.config.update("jax_enable_x64", True)
+    torch.set_default_dtype(torch.float64)
+    workload = workloads.make(shape)
+    weights = torch.tensor(workload.parameters.pop("weights"), requires_grad=True)
+    layer = PerceptronLayer(Perceptron.from_arrays(**workload.parameters, taus=workload.taus).freeze("taus"))
+    states, labels = torch.tensor(workload.states), torch.tensor(workload.labels)
+    trained = {name: getattr(layer, name) for name in workload.parameters} | {"weights": weights}
+
+    def step():
+        loss = ((torch.tanh((layer(states) * weights).sum((1, 2))) - labels) ** 2).mean()
+        gradients = torch.autograd.grad(loss, list(trained.values()))
+        return loss.item(), {name: each.numpy() for name, each in zip(trained, gradients, strict=True)}
+
+    return step
+
+
+def check_equal(name, first, second, tolerance=1e-9):
+    if not (gap := abs(flat(*first.result) - flat(*second.result)).max()) < tolerance:
+        raise SystemExit(f"{name}: the loss or a gradient differs by {gap:.1e}")
+
+
+def shapes(options, default):
+    for name in options.shapes or default:
+        yield name, workloads.SHAPES.get(name) or tuple(map(int, name.split(",")))
+
+
+def named(options):
+    in_new_process(time_calls, ours, workloads.SHAPES["tiny"], seconds=0)  # fills the kernel's cache
+    names = "Ours, ms", "Baseline, ms", "Speed-up", "First call, s", "Peak, MB"
+    header("A training step (ours / baseline)", "Workload", "N, M, L, T, B", *names)
+    for name, shape in shapes(options, workloads.SHAPES):
+        mine, other = race([(ours, shape), (theirs, shape, *baseline.TUNING.get(name, ()))], options.rounds)
+        check_equal(name, mine, other)
+        row(
+            name,
+            ", ".join(map(str, shape)),
+            digits(1e3 * mine.later),
+            digits(1e3 * other.later),
+            f"{other.later / mine.later:.1f}x",
+            f"{mine.first:.1f} / {other.first:.1f}",
+            f"{mine.peak:.0f} / {other.peak:.0f}",
+        )
+
+
+def depth(options):
+    header("Depth, on 20 inputs", "Layers", "Step, ms", "First call, s", "Peak, MB")
+    for layers in 4, 16, 64:
+        (run,) = race([(ours, (20, 1, layers, 1, 1))], 1, seconds=0)
+        row(layers, digits(1e3 * run.later), f"{run.first - run.later:.1f} + a step", f"{run.peak:.0f}")
+
+
+def pytorch(options):
+    header("The same step through PyTorch", "Workload", "PyTorch, ms", "JAX, ms", "Ratio", "First call, s")
+    for name, shape in shapes(options, ["tiny", "entangle", "wide"]):
+        torch, plain = race([(through_torch, shape), (ours, shape)], options.rounds)
+        check_equal(name, torch, plain)
+        times = digits(1e3 * torch.later), digits(1e3 * plain.later)
+        row(name, *times, f"{torch.later / plain.later:.2f}", f"{torch.first:.1f}")
+
+
+PARTS = named, depth, pytorch
