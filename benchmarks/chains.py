@@ -1,12 +1,14 @@
 """The engines past the state vector, on the problems of `qperceptron reproduce scaling`."""
 
 import time
+import warnings
 from dataclasses import replace
 
 import jax
 import numpy as np
 import quimb.tensor as qtn
 from jax.flatten_util import ravel_pytree
+from threadpoolctl import threadpool_limits
 
 from harness import digits, header, row, time_calls
 from qperceptron import QPClassifier, datasets
@@ -17,20 +19,18 @@ from qperceptron.model.observables import Measurement
 
 jax.config.update("jax_enable_x64", True)
 
-BONDS = 32, 48, 64, 80, 100, 128, 160
+BONDS = range(64, 161, 8)
 REFERENCE_BOND, WANTED = 200, 1e-6
-QUIMB_METHODS = "src", "src-oversample", "zipup"
+QUIMB_METHODS = "sdc", "src-oversample", "zipup-oversample"  # its two fastest here, and a classic one
 
 
 def expansion(options):
-    header(
-        "Two layers on one product state", "Inputs", "Seconds", "Gap to a tolerance of 1e-12", "First call, s"
-    )
+    header("Two layers on one product state", "Inputs", "Seconds", "Gap to the MPS engine", "First call, s")
     for n in 100, 1000, 10000:
         model, states = random_problem(n)
         run = time_calls(lambda model, states: lambda: model.expect(states).item(), model, states)
-        finer = replace(model, tolerance=1e-12).expect(states).item()
-        row(n, digits(run.later), f"{abs(run.result - finer):.0e}", f"{run.first:.1f}")
+        other = model.expect(states, engine="mps").item()
+        row(n, digits(run.later), f"{abs(run.result - other):.0e}", f"{run.first:.1f}")
 
 
 def convergence(options):
@@ -70,13 +70,14 @@ def quimb_runner(model, states):
     operators = matrix_product.operators(layers, Measurement.of(None, model.n_inputs, 1).strings)
     pulses, (observable,) = ([as_mpo(terms) for terms in each.each()] for each in operators)
 
+    cutoff = matrix_product.weight_allowed(model.tolerance, observable.L) / model.n_layers / observable.L
+
     def run(method, bond):
         state = qtn.MPS_product_state([*np.asarray(states.amplitudes[0]), np.array([1, 0j])])
         for pulse in pulses:
             # No state needs more than the exact bond, and a cutoff spares the first layers their zeros.
             limit = min(bond, state.max_bond() * pulse.max_bond())
-            options = {"cutoff": 0.0} if method == "src" else {"cutoff": 1e-14, "cutoff_mode": "rsum2"}
-            options |= {"seed": 0} if method.startswith("src") else {}
+            options = {"cutoff": cutoff, "cutoff_mode": "rsum2"} | ({} if method == "sdc" else {"seed": 0})
             state = state.gate_with_mpo(pulse, method=method, max_bond=limit, **options)
         return (qtn.expec_TN_1D(state.H, observable, state) / (state.H @ state)).real
 
@@ -89,18 +90,34 @@ def quimb(options):
     def ours(_, bond):
         return model.expect_truncated(states, max_bond=bond)[0].item()
 
-    exact, theirs = ours(None, REFERENCE_BOND), quimb_runner(model, states)
-    header(f"The least bond that reaches {WANTED:g}", "Method", "Bond", "Error", "Seconds")
-    for name, run in {"qperceptron": ours, **dict.fromkeys(QUIMB_METHODS, theirs)}.items():
-        bond = next((bond for bond in BONDS if abs(run(name, bond) - exact) <= WANTED), BONDS[-1])
-        start = time.perf_counter()
-        error = abs(run(name, bond) - exact)
-        row(
-            name if run is ours else f"quimb, {name}",
-            bond,
-            f"{error:.1e}",
-            digits(time.perf_counter() - start),
+    exact = model.expect_truncated(states, max_bond=REFERENCE_BOND)[0].item()
+    model = replace(model, tolerance=10 * WANTED)  # so that neither keeps needless bonds in the early layers
+    theirs = quimb_runner(model, states)
+    runs = {"qperceptron": ours, **dict.fromkeys(QUIMB_METHODS, theirs)}
+    warnings.filterwarnings("ignore", ".*kahypar")
+
+    def least_bond(name):
+        return next(
+            each for bond in BONDS if (each := (bond, abs(runs[name](name, bond) - exact)))[1] <= WANTED
         )
+
+    def seconds(name, threads):
+        with threadpool_limits(threads):
+            start = time.perf_counter()
+            runs[name](name, bonds[name][0])
+            return time.perf_counter() - start
+
+    def best_seconds(name):
+        """Ours runs as users get it. quimb takes the better of one thread and all."""
+        return min(seconds(name, threads) for threads in ([None] if runs[name] is ours else [1, None]))
+
+    bonds = {name: least_bond(name) for name in runs}
+    times = np.median([[best_seconds(name) for name in runs] for _ in range(options.rounds)], 0)
+    header(
+        f"The least bond that reaches {WANTED:g}", "Method", "Bond", "Error", "Seconds", "Ours is faster by"
+    )
+    for (name, (bond, error)), own in zip(bonds.items(), times, strict=True):
+        row(name, bond, f"{error:.1e}", digits(own), f"{own / times[0]:.1f}x" * (runs[name] is not ours))
 
 
 def phases(options):

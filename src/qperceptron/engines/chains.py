@@ -5,17 +5,26 @@ would hold it as a matrix product operator, and multiply its bond's zeros. Nothi
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
 
 import numpy as np
 import scipy.linalg
+from threadpoolctl import ThreadpoolController
 
 from qperceptron.limits import check_fits
 
 Chain = list[np.ndarray]
 
-_OVERSAMPLING = 1.2  # of a sketch over the bond that is kept
+# Of a sketch over the bond that is kept. At `max_bond` the tail is heavy, and takes more to resolve.
+_OVERSAMPLING, _CAPPED_OVERSAMPLING = 1.2, 1.5
 _SMALL_BOND, _NEGLIGIBLE = 32, 1e-26  # bonds this small cost too little to be worth truncating
+_GROWTH = 1.6  # of a sketch that proved too small
+_COARSE = 1e-10  # of weight: single precision misses a hundredth of this
 _COPIES = 3
+_SMALL_MATRIX = 400
+_THREADS_LOCK, _pools = Lock(), cache(ThreadpoolController)
 
 
 def bytes_needed(n_sites: int, n_terms: int, bond: int) -> int:
@@ -28,19 +37,28 @@ def _carry_right(left: np.ndarray, tensor: np.ndarray) -> np.ndarray:
     return (left.reshape(-1, len(tensor)) @ tensor.reshape(len(tensor), -1)).reshape(*left.shape[:2], 2, -1)
 
 
-def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Generator) -> Chain:
+@contextmanager
+def _threads_for(matrix: np.ndarray) -> Iterator[None]:
+    """LAPACK takes twice as long on a small matrix with two threads as with one."""
+    with _THREADS_LOCK, _pools().limit(limits=1 if min(matrix.shape) < _SMALL_MATRIX else None):
+        yield
+
+
+def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Generator, dtype: type) -> Chain:
     """The operator on the state, in right-canonical form with bonds up to `rank`.
 
     This is successive randomised compression (Camano, Epperly and Tropp): random product states probe the
-    left of each bond, and the span of what they leave on the right is kept.
+    left of each bond, and the span of what they leave on the right is kept. Only that span is found in
+    `dtype`.
     """
-    n_terms = len(operator)
-    probes = [np.ones((n_terms, rank, 1), complex)]
+    n_terms, tiny = len(operator), np.finfo(np.float32).tiny
+    probes: Chain = [np.ones((n_terms, rank, 1), dtype)]
     for site, tensor in enumerate(chain[:-1]):
-        carried = _carry_right(probes[-1], tensor)
-        factors = rng.normal(size=(rank, 4)).view(complex) @ operator[:, site]
+        carried = _carry_right(probes[-1], tensor.astype(dtype))
+        factors = (rng.normal(size=(rank, 4)).view(complex) @ operator[:, site]).astype(dtype)
         probe = (factors[:, :, None] @ carried)[:, :, 0]
-        probes.append(probe / (abs(probe[0]).max(1) + abs(probe[-1]).max(1) + 1e-300)[None, :, None])
+        probe *= 1 / (abs(probe[0]).max(1) + abs(probe[-1]).max(1) + tiny)[None, :, None]
+        probes.append(probe)
     right, result = np.ones((1, n_terms, 1), complex), []
     for site in reversed(range(len(chain))):
         tensor, probe = chain[site], probes.pop()
@@ -53,8 +71,9 @@ def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Genera
             result.append(block.sum(0).reshape(1, 2, -1))
             break
         kept = min(rank, *block.shape, 2 ** min(site, 30) + 2)
-        seen = probe[:, :kept].transpose(1, 2, 0).reshape(kept, -1) @ block
-        basis = scipy.linalg.qr(seen.T, mode="economic", check_finite=False)[0]
+        seen = probe[:, :kept].transpose(1, 2, 0).reshape(kept, -1) @ block.astype(dtype, copy=False)
+        with _threads_for(seen):
+            basis = np.linalg.qr(seen.T.astype(complex))[0]  # SciPy's threads would fight NumPy's
         result.append(basis.T.reshape(kept, 2, -1))
         right = (block @ basis.conj()).reshape(n_left, n_terms, kept)
     return result[::-1]
@@ -66,7 +85,8 @@ def _truncate(chain: Chain, budget: float, max_bond: int) -> tuple[Chain, float]
     for tensor in chain[:-1]:
         matrix = (carried @ tensor.reshape(len(tensor), -1)).reshape(2 * len(carried), -1)
         try:
-            vectors, values, rest = np.linalg.svd(matrix, full_matrices=False)
+            with _threads_for(matrix):
+                vectors, values, rest = np.linalg.svd(matrix, full_matrices=False)
         except np.linalg.LinAlgError:  # the fast driver can fail to converge
             vectors, values, rest = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
         tails = np.append(np.cumsum(values[::-1] ** 2)[::-1], 0)
@@ -82,18 +102,21 @@ def apply(operator: np.ndarray, chain: Chain, budget: float, max_bond: int | Non
     rng, bond = np.random.default_rng(0), max(map(len, chain))
     exact = min(len(operator) * bond, 2 ** min(len(chain) // 2, 30))
     limit, guess = min(max_bond or exact, exact), max(4 * bond, 2 * _SMALL_BOND)
+    dtype = np.complex64 if budget > _COARSE else np.complex128
     while True:
-        guess = min(guess, limit)
-        rank = min(round(_OVERSAMPLING * guess) + 4, exact + 2)
+        guess = limit if _GROWTH * guess > limit else guess
+        rank = min(
+            round((_CAPPED_OVERSAMPLING if guess == max_bond else _OVERSAMPLING) * guess) + 4, exact + 2
+        )
         check_fits(
             bytes_needed(len(chain), len(operator), int((rank * bond) ** 0.5)) + 100 * len(chain) * rank**2,
             f"A matrix product state with bonds of {guess}",
             "Raise the model's `tolerance`, or set `max_bond` and read the error from `expect_truncated`.",
         )
-        result, lost = _truncate(_sketch(operator, chain, rank, rng), budget / len(chain), limit)
+        result, lost = _truncate(_sketch(operator, chain, rank, rng, dtype), budget / len(chain), limit)
         if guess == limit or max(map(len, result)) <= guess:
             return result, lost
-        guess = round(1.6 * guess)
+        guess = round(_GROWTH * guess)
 
 
 def _environments(bra: Chain, operator: np.ndarray, ket: Chain) -> Iterator[np.ndarray]:
@@ -101,8 +124,9 @@ def _environments(bra: Chain, operator: np.ndarray, ket: Chain) -> Iterator[np.n
     left = np.ones((len(operator), 1, 1), complex)
     yield left
     for site, (upper, lower) in enumerate(zip(bra, ket, strict=True)):
-        carried = operator[:, None, site] @ _carry_right(left, lower)
-        left = upper.reshape(2 * len(upper), -1).conj().T @ carried.reshape(len(left), 2 * len(upper), -1)
+        carried = (left[:, None] @ lower.swapaxes(0, 1).copy()[None]).reshape(len(left), 2, -1)
+        carried = (operator[:, site] @ carried).reshape(len(left), 2 * len(upper), -1)
+        left = upper.T.reshape(-1, 2 * len(upper)).conj() @ carried
         yield left
 
 

@@ -112,6 +112,7 @@ def train(
         progress: Show a progress bar on standard error.
 
     Examples:
+        >>> from qperceptron import Perceptron
         >>> def energy(model):
         ...     return model.expect(np.eye(4)[:1]).mean()
         >>> result = train(Perceptron.random(2, seed=0), energy, epochs=100)
