@@ -1,10 +1,12 @@
 """Timing in fresh processes, and tables in Markdown."""
 
 import multiprocessing
+import re
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ class Timing(NamedTuple):
 
 
 def peak_mb(who=resource.RUSAGE_SELF):
+    if who == resource.RUSAGE_SELF and sys.platform == "linux":  # there, `ru_maxrss` starts at the parent's
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
     return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 

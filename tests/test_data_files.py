@@ -196,3 +196,54 @@ def test_a_model_of_numbers_never_takes_them_for_bit_strings(read):
 def test_ambiguous_numbers_are_named(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+ROWS = "".join(f"{k / 2 + 0.25},{k % 3}.5,{'ab'[k // 6]}\n" for k in range(12))
+COUNTED = "".join(f"{k},{row}\n" for k, row in enumerate(ROWS.splitlines(), 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"{name},u,v,kind\n{COUNTED}" for name in ("#", "Unnamed: 0", "sample_id", "trial")),
+        COUNTED,
+        "u,v,kind\n# cm, kg, none\n" + ROWS,
+        ROWS.replace(",", " ").replace(".", ","),
+    ],
+)
+def test_counters_and_comments_are_not_features(read, text):
+    assert read(text).main.X.tolist() == read(ROWS).main.X.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "like", "message"),
+    [
+        ("u,v\n0.0,0.1\n#N/A,0.2\n1.0,0.1\n", Layout(2, ["u", "v"]), "line 3, column 'u': '#N/A'"),
+        ("#DIV/0!,1.5,a\n" + ROWS, None, "line 1, column 1"),
+        ("target,mass,length\nEUR,kg,cm\n1.5,2.5,3.5\n", None, "lines 1 and 2 could both be the header"),
+        ("41,0.0,0.1\n", Layout(2, ["u", "v"], bit_strings=[], skipped=[0]), "Add a header"),
+        ("1.5,,0\n2.5,,1\n", Layout(2), "line 1, column 2: the cell is empty"),
+        (",2.5,a\n" + ROWS, None, "line 1, column 1: the cell is empty"),
+        ("2020,2019,region\n" + ROWS, None, "could be data or column numbers"),
+        (
+            "x,price\n0.5,?\n" + "".join(f"0.5,{k}\n" for k in range(30)),
+            None,
+            "line 2, column 'price': '.' is not",
+        ),
+        ("a;kind\n1,422;x\n850;y\n", None, "1,422 could be"),
+        ("age,class,fare\n20.5,1,7.25\n31,2,9.5\n", None, "'class' or in the last"),
+    ],
+)
+def test_no_row_or_column_is_lost_silently(read, text, like, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, like=like)
+
+
+def test_new_rows_are_read_like_the_training_data(read):
+    like = read("x;y\n0,5;1,25\n1,5;3,5\n").layout
+    for text in "x\n0,9\n1,9\n", "0,9\n1,9\n":
+        assert read(text, like=like).main.X.tolist() == [[0.9], [1.9]]
+    like = read("400,410,label\n" + ROWS).layout
+    assert read("410,400\n1.5,2.5\n", like=like).main.X.tolist() == [[2.5, 1.5]]
+    assert read("400,410,label\n1.5,2.5,\n", like=like, needs_labels=False).main.X.tolist() == [[1.5, 2.5]]
+    assert read("7,1.5,2.5,a\n", like=read("id,u,v,kind\n" + COUNTED).layout).main.X.tolist() == [[1.5, 2.5]]

@@ -198,3 +198,21 @@ def test_encodings_are_told_apart():
         "bits",
         "states",
     ]
+
+
+@pytest.mark.parametrize("weight", [1, 3, 1000])
+def test_a_reservoir_with_more_features_than_rows_does_not_interpolate(weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 6))
+    y = X[:, 0] + rng.normal(size=400)
+    regressor = QPRegressor(reservoir=True, random_state=0).fit(X[:80], y[:80], np.full(80, weight))
+    assert regressor.score(X[80:], y[80:]) > 0.2
+
+
+def test_a_stack_takes_features_and_a_warm_start_keeps_its_model():
+    X = np.random.default_rng(0).normal(size=(60, 5))
+    stack = Stack([Perceptron.random(1, seed=0), Perceptron.random(1, seed=1)])
+    classifier = QPClassifier(model=stack, weight_decay=0.1, epochs=100, warm_start=True, random_state=0)
+    assert classifier.fit(X, X[:, 3] > 0).score(X, X[:, 3] > 0) > 0.9
+    with pytest.raises(ValueError, match="`readout` cannot change"):
+        classifier.set_params(readout="tanh").fit(X, X[:, 3] > 0)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose, assert_array_equal
@@ -167,3 +168,20 @@ def test_a_hundred_shots_tell_z2_from_z3():
     classifier = QPClassifier(shots=100, random_state=0).fit(*datasets.phases(["Z2", "Z3"], seed=0))
     states, labels = datasets.phases(["Z2", "Z3"], 500, seed=1)
     assert (classifier.predict_from(classifier.expectations(states, shots=100)) == labels).mean() >= 0.97
+
+
+def test_a_checkpoint_of_another_loss_or_optimiser_is_refused(tmp_path):
+    def energy(model):
+        return model.expect(np.eye(4)[:1]).mean()
+
+    model, options = Perceptron.random(2, seed=0), {"epochs": 3, "checkpoint": tmp_path / "run"}
+    first = train(model, energy, optimizer=optax.sgd(0.1), **options)
+    for start, loss, rate in (
+        (model, lambda model: -energy(model), 0.1),
+        (model, energy, 0.2),
+        (model.freeze("drive"), energy, 0.1),
+    ):
+        with pytest.raises(ValueError, match="the loss, the optimiser or what is frozen"):
+            train(start, loss, optimizer=optax.sgd(rate), **options)
+    resumed = train(Perceptron.random(2, seed=1), energy, optimizer=optax.sgd(0.1), **options)
+    assert_array_equal(resumed.model.angles, first.model.angles)

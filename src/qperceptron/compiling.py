@@ -1,5 +1,6 @@
 """`jax.jit` for the library's own entry points, which wait for the compiler far longer than for the code."""
 
+import os
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
@@ -9,6 +10,25 @@ from jax.extend.core import get_opaque_trace_state
 
 with jax.core.eval_context():
     _NOT_TRACING = get_opaque_trace_state()
+_compiling_processes: set[int] = set()
+
+
+def _refuse_if_forked() -> None:
+    """XLA's threads do not survive a fork, and it would wait for them for ever."""
+    if _compiling_processes and os.getpid() not in _compiling_processes:
+        raise RuntimeError(
+            "JAX cannot run in a process that was forked after it had started. Use joblib, or "
+            '`multiprocessing.get_context("spawn")`, or start the workers before any computation.'
+        )
+
+
+def _before_compiling(event: str, *_: Any, **__: Any) -> None:
+    if event == "/jax/core/compile/backend_compile_duration":
+        _refuse_if_forked()
+        _compiling_processes.add(os.getpid())
+
+
+jax.monitoring.register_scalar_listener(_before_compiling)
 
 
 def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
@@ -26,6 +46,7 @@ def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        _refuse_if_forked()
         # JAX takes compiler options only from the outermost `jit`.
         return (outermost() if get_opaque_trace_state() == _NOT_TRACING else nested)(*args, **kwargs)
 

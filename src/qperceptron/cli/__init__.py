@@ -1,6 +1,7 @@
 """The command line. Commands import the library only when they run, so that help is quick."""
 
 import io
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -30,7 +31,7 @@ Device = Annotated[
 ]
 Label = Annotated[
     str | None,
-    Option(help="A table's label column, by name or number.", show_default="the last, or one called label"),
+    Option(help="A table's label column, by name or number.", show_default="one called label, else the last"),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _EXPERIMENTS = (
@@ -245,6 +246,8 @@ def example(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # what `predict` writes, the table reader must read
+    # A cluster's time limit then saves the checkpoint and removes drafts, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="qperceptron")
     except (ValueError, OSError, MemoryError) as error:

@@ -11,7 +11,7 @@ import numpy as np
 
 from qperceptron.cli.output import note
 from qperceptron.io import Data, Layout, Part, Run, read_data, read_shots
-from qperceptron.learn.encodings import OF_TABLES, as_rows, encode, infer_encoding
+from qperceptron.learn.encodings import OF_TABLES, as_rows, encode_inferred, infer_encoding
 from qperceptron.learn.labels import (
     as_classes,
     as_labels,
@@ -84,12 +84,20 @@ def split_argument(argument: str) -> tuple[str, str]:
     return ("", argument) if is_plain else argument.partition("=")[::2]
 
 
-def _read(argument: str, request: Request, like: Layout | None) -> tuple[Path, Data]:
+def _read(
+    argument: str, request: Request, like: Layout | None, needs_labels: bool = True
+) -> tuple[Path, Data]:
     name, path = split_argument(argument)
     if Path(path).suffix.lower() == ".json":
         data = _shots_as_data(path, read_runs(Path(path), request.tool), None if name else request.label)
     else:
-        data = read_data(path, label=None if name else request.label, like=like, labelled=not name)
+        data = read_data(
+            path,
+            label=None if name else request.label,
+            like=like,
+            labelled=not name,
+            needs_labels=needs_labels,
+        )
     if name:
         main, test = (part and Part(part.X, np.full(len(part.X), name)) for part in (data.main, data.test))
         data = replace(data, main=main, test=test)
@@ -126,7 +134,11 @@ def _labels(part: Part) -> np.ndarray:
 def read_training_data(request: Request) -> TrainingData:
     if request.task not in TASKS:
         raise ValueError(f"The task must be one of {list(TASKS)}, got {request.task!r}.")
-    files = [_read(request.arguments[0], request, None)]
+    files = [
+        _read(
+            request.arguments[0], request, Layout(bit_strings=[]) if request.encoding in OF_TABLES else None
+        )
+    ]
     first_path, first = files[0]
     mains: list[Labelled] = []
     tests: list[Labelled] = []
@@ -141,7 +153,7 @@ def read_training_data(request: Request) -> TrainingData:
     files += [_read(argument, request, layout) for argument in request.arguments[1:]]
     for path, data in files:
         _check_class_names(path, data.layout, layout)
-        if extra := [name for name in data.ignored if name not in first.ignored]:
+        if extra := [name for name in data.ignored if name not in (*first.ignored, "''")]:
             raise ValueError(f"{path} has the column {extra[0]}, which {first_path} lacks.")
         for part, parts in (data.main, mains), (data.test, tests):
             if part is None:
@@ -152,7 +164,7 @@ def read_training_data(request: Request) -> TrainingData:
                     raise ValueError(
                         f"Rows have shape {rows.X.shape[1:]}, but earlier ones {mains[0].X.shape[1:]}."
                     )
-                encode(rows.X, encoding)
+                encode_inferred(rows.X, encoding, request.encoding == "auto")
                 if request.task == "regression":
                     as_targets(rows.y)
             parts.append(rows)
@@ -190,8 +202,17 @@ def _note_columns(path: str, data: Data) -> None:
     if index is not None:
         numbered = f"column {index + 1}" if index >= 0 else "the last column"
         note(f"Labels in {path}: {f'column {name!r}' if name else numbered}.")
-    if data.ignored:
-        note(f"Columns of {path} that the model does not use: {', '.join(data.ignored)}.")
+    if unused := [name for name in data.ignored if name != "''"]:
+        note(f"Columns of {path} that the model does not use: {', '.join(unused)}.")
+
+
+def _check_spare_column(labels: np.ndarray, classes: np.ndarray) -> None:
+    """Without a header, only its values show that a column of numbers holds labels."""
+    if labels.dtype.kind != "U":
+        try:
+            as_classes(labels, classes)
+        except ValueError as error:
+            raise ValueError(f"It has a column more than the model takes, and no header. {error}") from None
 
 
 def read_for_model(estimator: Any, request: Request, needs_labels: bool) -> Part:
@@ -203,7 +224,7 @@ def read_for_model(estimator: Any, request: Request, needs_labels: bool) -> Part
     if encoder.encoding in OF_TABLES and layout.bit_strings is None:
         layout = replace(layout, bit_strings=[])
     for argument in request.arguments:
-        path, data = _read(argument, request, layout)
+        path, data = _read(argument, request, layout, needs_labels)
         part = data.test or data.main
         assert part is not None
         if data.test and data.main:
@@ -211,6 +232,8 @@ def read_for_model(estimator: Any, request: Request, needs_labels: bool) -> Part
         _check_class_names(path, data.layout if needs_labels else layout, layout)
         with _naming(path, data, part):
             encoder.check(part.X, "the model")
+            if not needs_labels and data.lines and part.y is not None and hasattr(estimator, "classes_"):
+                _check_spare_column(part.y, estimator.classes_)
             labels = _labels(part) if needs_labels else np.empty(0)
             if needs_labels:
                 labels = (

@@ -14,6 +14,7 @@ _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]*)?|[.,][0-9]+)(e[+-
 _GROUPED = r"^[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$"
 _DECIMAL = r"^(?![+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$)[+-]?[0-9]*[{mark}][0-9]+"
 _SAMPLE = 2000
+_MOST_NUMBERED_CLASSES = 10  # beside one with a name, such as "other"
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 
 
@@ -95,22 +96,20 @@ def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
 
 def check_marks(columns: dict[str, Sequence[str]], lines: Sequence[int], separator: str) -> None:
     """Refuse a comma or a point that may separate thousands, as in 1,234."""
-    decimal, doubtful = {}, {}
+    decimal, doubtful, mixed = {}, {}, set()
     for column, cells in columns.items():
         joined = "\n".join(cells)
         for mark in (mark for mark in ",." if mark in joined):
             if found := re.search(_DECIMAL.format(mark=mark), joined, re.MULTILINE):
                 decimal[mark] = found[0]
-            if mark not in doubtful and (
-                found := re.search(_GROUPED.format(mark=mark), joined, re.MULTILINE)
-            ):
-                doubtful[mark] = (
-                    found[0],
-                    f"line {lines[joined.count(chr(10), 0, found.start())]}, column {column}",
-                )
+            if found := re.search(_GROUPED.format(mark=mark), joined, re.MULTILINE):
+                line = lines[joined.count("\n", 0, found.start())]
+                doubtful.setdefault(mark, (found[0], f"line {line}, column {column}"))
+                if re.search(r"^[+-]?[1-9][0-9]{1,2}$", joined, re.MULTILINE):
+                    mixed.add(mark)
     for mark, (cell, place) in doubtful.items():
         other = ".,"[mark == "."]
-        is_usual = mark == ".,"[separator == ";"]
+        is_usual = mark == ".,"[separator == ";"] and mark not in mixed
         if other in decimal or other in doubtful or not (mark in decimal or is_usual):
             raise ValueError(
                 f"{place}: {cell} could be a fraction or a number with a thousands separator. "
@@ -127,7 +126,7 @@ def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
                 f"line {lines[cells.index(cell)]}, column {column}: the label runs over several lines, "
                 "as when a quote is not closed."
             )
-        if cell.lower() in _MISSING:
+        if cell.lower() in _MISSING and cell != "Na":
             raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: the label is missing.")
     if all(cell.lower() in _TRUTHS for cell in distinct):
         return np.array([cell.lower() == "true" for cell in cells])
@@ -138,8 +137,13 @@ def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
                 f"line {lines[cells.index(cell)]}, column {column}: the labels {first!r} and {cell!r} differ "
                 "only in case. Spell them alike, or rename one."
             )
-    if all(map(_PLAIN_NUMBER.fullmatch, distinct)):
-        numbers = np.array([float(cell.replace(",", ".")) for cell in cells])
+    others = [cell for cell in distinct if number(cell) is None]
+    if others and len(distinct) - len(others) > max(_MOST_NUMBERED_CLASSES, len(others)):
+        place = f"line {lines[cells.index(others[0])]}, column {column}"
+        raise ValueError(f"{place}: {others[0]!r} is not a number, as most others are.")
+    plain = {cell: cell.replace("\N{MINUS SIGN}", "-") for cell in distinct}
+    if all(map(_PLAIN_NUMBER.fullmatch, plain.values())):
+        numbers = np.array([float(plain[cell].replace(",", ".")) for cell in cells])
         if (abs(numbers) < 2**53).all():
             return numbers.astype(int) if (numbers % 1 == 0).all() else numbers
     return np.array(cells)

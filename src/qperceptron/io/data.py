@@ -33,7 +33,12 @@ class Data:
 
 
 def read_data(
-    path: PathLike, *, label: str | None = None, like: Layout | None = None, labelled: bool = True
+    path: PathLike,
+    *,
+    label: str | None = None,
+    like: Layout | None = None,
+    labelled: bool = True,
+    needs_labels: bool = True,
 ) -> Data:
     """Read an .npz archive or a text table. `docs/data.md` gives the formats.
 
@@ -42,9 +47,10 @@ def read_data(
         label: A table's label column, by name or by number from 1.
         like: The layout of earlier data. Columns are then matched to it, and labels are optional.
         labelled: If False, every column of a table is data.
+        needs_labels: If False, a label column may be blank or faulty, and need not be read.
     """
     if Path(path).suffix.lower() != ".npz":
-        table = read_table(path, label, like or Layout(), labelled)
+        table = read_table(path, label, like or Layout(), labelled, needs_labels)
         return Data(Part(table.values, table.labels), None, table.layout, table.lines, table.ignored)
     if label is not None:
         raise ValueError(f"A label column applies to tables only. In {path}, the labels are the array `y`.")

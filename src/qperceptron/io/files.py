@@ -44,6 +44,8 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:  # a full disk names no file
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -69,6 +71,8 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
         if target.exists():
             target.rmdir()
         draft.rename(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -1,26 +1,33 @@
 """From a table's text to its header and its rows of cells."""
 
 import csv
+import re
 from collections import Counter
-from itertools import islice, pairwise
+from collections.abc import Sequence
+from itertools import islice
 
 from qperceptron.io.cells import number
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 
-_SEPARATORS = (
-    "\t;,| "  # in a tie the earlier wins: commas also stand in numbers, bars in kets, spaces in text
-)
+# In a tie the earlier wins: commas also stand in numbers, bars in kets, and spaces in text.
+_SEPARATORS = "\t;,| "
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+)")
 _SAMPLE_LINES = 200
 _FEW_ROWS = 10
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
 
-def split_table(text: str, label: str | None) -> tuple[list[str] | None, list[Row], str]:
-    """The header, if any, rows of one length, and their separator. Titles, comments and empty columns go."""
-    rows, separator = _split_cells(text)
-    header_at, start = _find_header(rows, label)
+def split_table(
+    text: str, label: str | None, columns: Sequence[str] = (), separators: str = _SEPARATORS
+) -> tuple[list[str] | None, list[Row], str]:
+    """The header, if any, rows of one length, and their separator. Titles, comments and empty columns go.
+
+    `label` and `columns` are names that the header is expected to hold.
+    """
+    rows, separator = _split_cells(text, separators)
+    header_at, start = _find_header(rows, label, columns)
     data = [(line, row) for line, row in rows[start:] if not _is_comment(row)]
     if not data:
         raise ValueError("no row holds numbers or bit strings.")
@@ -39,8 +46,8 @@ def split_table(text: str, label: str | None) -> tuple[list[str] | None, list[Ro
             raise ValueError(f"line {line} has {_length(row)} cells, but the table has {width} columns.")
 
     kept = [k for k in range(width) if (header and header[k]) or any(row[k] for _, row in data)]
-    if header and not header[kept[0]]:
-        kept = kept[1:]  # the row numbers that pandas and R write
+    if not header:  # an empty column may then be a missing value
+        kept = list(range(kept[0] * (len(data) > 1), width))
     return (
         header and [header[k] for k in kept],
         [(line, [row[k] for k in kept]) for line, row in data],
@@ -48,7 +55,7 @@ def split_table(text: str, label: str | None) -> tuple[list[str] | None, list[Ro
     )
 
 
-def _split_cells(text: str) -> tuple[list[Row], str]:
+def _split_cells(text: str, separators: str) -> tuple[list[Row], str]:
     lines = text.split("\n")
 
     def parse(separator: str, limit: int | None) -> list[Row]:
@@ -57,54 +64,96 @@ def _split_cells(text: str) -> tuple[list[Row], str]:
         rows: list[Row] = []
         line = 1
         for row in islice(reader, limit):
+            if separator == " " and row[:1] == ["#"]:
+                row[:2] = [" ".join(row[:2])]
             rows.append((line, [cell.strip() for cell in row]))
             line = reader.line_num + 1
         return [row for row in rows if any(row[1])]
 
-    def rows_of_numbers(separator: str) -> int:
-        return sum(len(row) > 1 and _has_numbers(row) for _, row in parse(separator, _SAMPLE_LINES))
+    def merit(separator: str) -> tuple[int, bool, float]:
+        rows = [row for _, row in parse(separator, _SAMPLE_LINES) if len(row) > 1 and _has_numbers(row)]
+        parsed = [number(cell) is not None and cell[-1] != "," for row in rows for cell in row if cell]
+        is_sure = separator in "\t;"
+        return len(rows), is_sure, 1 if is_sure or not rows else sum(parsed) / len(parsed)
 
-    separator = max(_SEPARATORS, key=rows_of_numbers)
+    separator = max(separators, key=merit)
     if not (rows := parse(separator, None)):
         raise ValueError("the file is empty.")
     return rows, separator
 
 
-def _find_header(rows: list[Row], label: str | None) -> tuple[int | None, int]:
-    """Where the header is, and where the data starts. The header is the last row of names above the data."""
+def _find_header(rows: list[Row], label: str | None, columns: Sequence[str]) -> tuple[int | None, int]:
+    """Where the header is, and where the data starts."""
+    for k, (_, row) in enumerate(rows[:_SAMPLE_LINES] if columns else ()):
+        # Columns that are called 0 and 1 look like a row of bits.
+        if set(columns) <= set(_uncommented(row)) and not set(_uncommented(row)) <= {"0", "1"}:
+            return k, k + 1
     sizes = [_filled(row) for _, row in rows[-_SAMPLE_LINES:] if _has_numbers(row)]
     if not sizes:
         return None, len(rows)
-    full, found = _commonest(sizes), None
-    for k, (_, row) in enumerate(rows):
-        if _is_comment(row):
-            found = k if _filled(_uncommented(row)) == full else found  # NumPy writes its header as a comment
+    full, found, commented = _commonest(sizes), None, None
+    for k, (line, row) in enumerate(rows):
+        if _is_comment(row):  # NumPy writes its header as one
+            names = _uncommented(row)
+            commented = k if _filled(names) == full and not _has_numbers(names) else commented
         elif 2 * _filled(row) <= full or (_has_numbers(row) and _length(row) < full):
-            # A short row is a title, such as "Run, 17", unless it starts with a number or follows the header.
-            if number(row[0]) is not None or (found is not None and _has_numbers(row)):
+            if _has_numbers(row) and (found is not None or not _is_title(rows, k, full)):
                 break
-        elif _is_names(rows, k, label):
+        elif not _is_names(rows, k, label):
+            break
+        elif found is None or _filled(rows[found][1]) < full or _names_label(row, label):
             found = k
         else:
-            break
+            raise ValueError(
+                f"lines {rows[found][0]} and {line} could both be the header. If one holds units or a title, "
+                "remove it, or start it with `# `."
+            )
     else:
         k = len(rows)
+    found = commented if found is None else found
     return found, k if found is None else found + 1
+
+
+def _is_title(rows: list[Row], k: int, full: int) -> bool:
+    """Whether a short row with a number is like "Run, 17", and not data with empty cells."""
+    row = rows[k][1]
+    n_numbers = sum(number(cell) is not None for cell in row)
+    return (
+        bool(row[0])
+        and number(row[0]) is None
+        and n_numbers == 1
+        and _length(row) < full
+        and not _recurs(rows, k)
+    )
+
+
+def _texts(row: list[str]) -> dict[int, str]:
+    return {column: cell for column, cell in enumerate(row) if cell and number(cell) is None}
+
+
+def _recurs(rows: list[Row], k: int) -> bool:
+    """Text that recurs in its column is a label, so its row is data, however mistyped."""
+    texts = _texts(rows[k][1])
+    return any(
+        other[column : column + 1] == [cell] and _has_numbers(other)
+        for _, other in islice(rows, k + 1, None)
+        for column, cell in texts.items()
+    )
+
+
+def _names_label(row: list[str], label: str | None) -> bool:
+    return any(cell.lower() in LABEL_NAMES or cell == label for cell in _texts(row).values())
 
 
 def _is_names(rows: list[Row], k: int, label: str | None) -> bool:
     line, row = rows[k]
-    texts = {column: cell for column, cell in enumerate(row) if cell and number(cell) is None}
-    below = (other for _, other in islice(rows, k + 1, None))
-    recurs = any(
-        other[column : column + 1] == [cell] and _has_numbers(other)
-        for other in below
-        for column, cell in texts.items()
-    )
+    texts, recurs = _texts(row), _recurs(rows, k)
+    if _SPREADSHEET_ERROR.fullmatch(row[0]):
+        return False
     numbers = [value for value in map(number, row) if value is not None]
     if recurs or not numbers:
-        return not recurs  # text that recurs in its column is a label, so this row is data, however mistyped
-    if any(cell.lower() in LABEL_NAMES or cell == label for cell in texts.values()):
+        return not recurs
+    if _names_label(row, label):
         return True
     sample = [other for _, other in rows[k + 1 : k + _SAMPLE_LINES] if len(other) == len(row)]
     values = [
@@ -124,8 +173,8 @@ def _is_names(rows: list[Row], k: int, label: str | None) -> bool:
             return True
         is_doubtful = len(numbers) > 2 or (len(numbers) == 2 and bool(texts) and len(rows) > _FEW_ROWS)
     else:  # such as wavelengths, and then a word that no row below has
-        rises = len(numbers) > 2 and all(a.real < b.real for a, b in pairwise(numbers))
-        is_doubtful = bool(texts) and rises and len(sample) >= _FEW_ROWS
+        has_classes = any(2 * len({other[column] for other in sample}) <= len(sample) for column in texts)
+        is_doubtful = has_classes and len(sample) >= _FEW_ROWS
     if is_doubtful:
         raise ValueError(
             f"line {line} could be data or column numbers. Give the columns names, "
@@ -144,16 +193,16 @@ def _has_numbers(row: list[str]) -> bool:
 
 
 def _is_comment(row: list[str]) -> bool:
-    """A label such as "#1", followed by digits, does not start a comment."""
-    return (
-        row[0] == "#"
-        or row[0].startswith("# ")
-        or (row[0].startswith("#") and not any(map(str.isdigit, row[1:])))
-    )
+    """A spreadsheet's error, a column called "#" and a label such as "#1" do not start one."""
+    if not row[0].startswith("#") or _SPREADSHEET_ERROR.fullmatch(row[0]):
+        return False
+    if row[0] == "#":
+        return _filled(row) == 1
+    return row[0].startswith("# ") or all(number(cell) is None for cell in row[1:])
 
 
 def _uncommented(row: list[str]) -> list[str]:
-    return row[1:] if row[0] == "#" else [row[0].removeprefix("#").strip(), *row[1:]]
+    return [row[0].removeprefix("#").strip(), *row[1:]] if _is_comment(row) else row
 
 
 def _commonest(values: list[int]) -> int:

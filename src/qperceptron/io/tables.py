@@ -1,9 +1,12 @@
 """Text tables: which columns hold the values, and which the labels."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,9 @@ from qperceptron.io.grid import LABEL_NAMES, Row, split_table
 from qperceptron.limits import check_fits
 
 _MEMORY_PER_BYTE = 30
-_ROW_NUMBERS = ("id", "index", "row")
+_IDENTIFIER = re.compile(r"#|no\.?|nr\.?|index|row|(.*[ _.-])?id", re.IGNORECASE)
+_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas and R write it
+_LEAST_COUNTED = 10
 _MOST_CLASSES = 20
 
 
@@ -29,6 +34,8 @@ class Layout:
     label_index: int | None = None  # -1 if it is the last column
     class_names: list[str] | None = None  # what the labels 0, 1, ... stand for
     bit_strings: list[int] | None = None  # which of the columns hold them; None if each file shows it
+    skipped: list[int] | None = None  # the places of columns that only identify rows
+    separator: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Table:
     ignored: tuple[str, ...]
 
 
-def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool = True) -> Table:
+def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool, needs_labels: bool) -> Table:
     """Read a table. The arguments are those of `read_data`."""
     check_fits(
         _MEMORY_PER_BYTE * Path(path).stat().st_size, f"Reading {path}", "Save it as .npz, or split it."
@@ -52,13 +59,23 @@ def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool =
             f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or use a file that ends in .npz.'
         ) from None
     try:
-        return _read_columns(*split_table(text, label or like.label_name), label, like, labelled)
+        split = partial(split_table, text, label or like.label_name, like.columns or ())
+        grid = split()
+        if like.width == 1 and grid[2] == "," and like.separator not in (None, ",") and "." not in text:
+            grid = split(separators=like.separator)  # one column, with decimal commas
+        return _read_columns(*grid, label, like, labelled, needs_labels)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
 
 
 def _read_columns(
-    header: list[str] | None, rows: list[Row], separator: str, label: str | None, like: Layout, labelled: bool
+    header: list[str] | None,
+    rows: list[Row],
+    separator: str,
+    label: str | None,
+    like: Layout,
+    labelled: bool,
+    needs_labels: bool,
 ) -> Table:
     lines = tuple(line for line, _ in rows)
     columns = list(zip(*(row for _, row in rows), strict=True))
@@ -68,6 +85,7 @@ def _read_columns(
             raise ValueError(f"{count} columns have the name {name!r}.")
 
     label_at = _named_label(header or [], columns, label, like.label_name) if labelled else None
+    skipped = None
     if header and like.columns:
         if missing := [name for name in like.columns if name not in header]:
             raise ValueError(
@@ -78,11 +96,8 @@ def _read_columns(
         if label_at not in spare:
             label_at = spare[0] if len(spare) == 1 and like.label_name is None else None
     else:
-        data = [
-            k
-            for k in range(len(columns))
-            if k == label_at or not (header and _numbers_rows(header[k], columns[k]))
-        ]
+        skipped = [k for k in _identifiers(header, columns, like) if k != label_at]
+        data = [k for k in range(len(columns)) if k not in skipped]
         if labelled and label_at is None and _has_labels([columns[k][0] for k in data], like):
             label_at = data[-1] if like.label_index in (None, -1) else like.label_index % len(columns)
         used = [k for k in data if k != label_at]
@@ -100,7 +115,10 @@ def _read_columns(
     strings = like.bit_strings
     if strings is None:
         strings = [place for place, k in enumerate(used) if cells.is_bit_strings(columns[k], among_bits)]
-    labels = None if label_at is None else cells.labels(columns[label_at], names[label_at], lines)
+    labels = None
+    if label_at is not None and (needs_labels or not header):
+        with nullcontext() if needs_labels else suppress(ValueError):
+            labels = cells.labels(columns[label_at], names[label_at], lines)
     numeric = used if labels is None or labels.dtype.kind == "U" else [*used, label_at]
     cells.check_marks({names[k]: columns[k] for k in numeric if k is not None}, lines, separator)
     values = np.hstack(
@@ -115,14 +133,41 @@ def _read_columns(
         label_name=header[label_at] if header and label_at is not None else None,
         label_index=-1 if label_at == len(columns) - 1 else label_at,
         bit_strings=strings,
+        skipped=skipped,
+        separator=separator,
     )
     taken = {label_at, *used}
     return Table(values, labels, layout, lines, tuple(name for k, name in enumerate(names) if k not in taken))
 
 
-def _numbers_rows(name: str, column: Sequence[str]) -> bool:
+def _identifiers(header: list[str] | None, columns: list[Any], like: Layout) -> list[int]:
     """An identifier says nothing of a new row, and in a sorted file it gives the label away."""
-    return name.lower() in _ROW_NUMBERS and len(set(column)) == len(column) and not cells.is_bits(column)
+    if like.width is not None and not header:
+        n_values = like.width if not like.bit_strings else len(like.columns or columns)
+        has_text = cells.number(columns[-1][0]) is None
+        if not like.skipped or len(columns) <= n_values + has_text:
+            return []
+        if len(columns) != n_values + len(like.skipped) + 1:
+            raise ValueError(
+                "the training data had a column of row numbers, so these columns are ambiguous. Add a header."
+            )
+        return like.skipped
+    found = [
+        k for k, name in enumerate(header or ()) if k < len(columns) - 1 and _identifies(name, columns[k])
+    ]
+    counts = len(columns) > 2 and like.width is None and _counts_rows(columns[0])
+    return sorted({*found, *[0] * counts})
+
+
+def _identifies(name: str, column: Sequence[str]) -> bool:
+    if _INDEX.fullmatch(name):
+        return all((cells.number(cell) or 0).real % 1 == 0 for cell in column)
+    return bool(_IDENTIFIER.fullmatch(name)) and len(set(column)) == len(column) and not cells.is_bits(column)
+
+
+def _counts_rows(column: Sequence[str]) -> bool:
+    first = int(column[0] == "1")
+    return len(column) >= _LEAST_COUNTED and all(cell == str(k) for k, cell in enumerate(column, first))
 
 
 def _named_label(header: list[str], columns: list[Any], label: str | None, usual: str | None) -> int | None:
@@ -160,12 +205,10 @@ def _by_convention(header: list[str], columns: list[Any]) -> int | None:
         return named
     if lowered[named] == "y" and "x" in lowered and not is_discrete(named):
         return None  # a coordinate
-    if is_discrete(-1):
-        raise ValueError(
-            f"the labels could be in the column {header[named]!r} or in the last, {header[-1]!r}. Say which, "
-            "with --label."
-        )
-    return named
+    raise ValueError(
+        f"the labels could be in the column {header[named]!r} or in the last, {header[-1]!r}. Say which, "
+        "with --label."
+    )
 
 
 def _has_labels(row: list[str], like: Layout) -> bool:

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from qperceptron.learn.defaults import Plan
-from qperceptron.learn.observing import Model, core, perceptrons
-from qperceptron.model import Perceptron, Reuploading
+from qperceptron.learn.observing import Model, core, perceptrons, reads_only_outputs
+from qperceptron.model import Perceptron, Reuploading, Stack
 from qperceptron.rydberg import bit_route, shelving
 from qperceptron.rydberg.compliance import DeviceError
-from qperceptron.rydberg.devices import Device
+from qperceptron.rydberg.devices import Device, get_device
 from qperceptron.rydberg.layered import RydbergPerceptron
 from qperceptron.rydberg.native import NativePerceptron
 from qperceptron.rydberg.noise import Noise
@@ -58,8 +58,10 @@ def starting_model(
                 reasons,
             )
     if not plan.entangled:
+        if reads_only_outputs(model):
+            raise ValueError("Without entanglement the inputs must be read, which needs a plain perceptron.")
         model = jax.tree.map(_uncoupled, model, is_leaf=lambda node: isinstance(node, Perceptron))
-    if uploads and isinstance(model, Perceptron):
+    if uploads and isinstance(model, Perceptron | Stack):
         return Reuploading.random(width, model, scale=plan.upload_scale, seed=rng)
     return model
 
@@ -102,3 +104,27 @@ def anchors(given: Any, start: Model) -> list[np.ndarray]:
         np.asarray(each.angles) * (given is not None)
         for each in perceptrons(start if given is None else given)
     ]
+
+
+def check_unchanged(estimator: Any) -> None:
+    """Refuse settings that a warm start, which keeps the fitted model, could not follow."""
+    settings = estimator.get_params(deep=False)
+    fitted = {
+        "encoding": estimator.encoding_,
+        "measure": estimator.measure_,
+        "readout": estimator.readout_.kind,
+    }
+    for inner in perceptrons(estimator.model_)[:1]:
+        fitted |= {"n_layers": inner.n_layers, "n_outputs": inner.n_outputs}
+        fitted |= {"n_qubits": inner.n_inputs} if isinstance(estimator.model_, Reuploading) else {}
+        fitted |= {"entangled": bool(np.any(inner.couplings))} if estimator.model is None else {}
+        if estimator.taus is not None and np.array_equal(np.float32(estimator.taus), np.float32(inner.taus)):
+            continue
+        fitted["taus"] = "other times"
+    changed = [
+        name for name, own in fitted.items() if str(settings.get(name)) not in ("None", "auto", str(own))
+    ]
+    if (estimator.device and get_device(estimator.device)) != estimator.device_:
+        changed.append("device")
+    if changed:
+        raise ValueError(f"A warm start keeps the fitted model, so `{changed[0]}` cannot change. Fit afresh.")

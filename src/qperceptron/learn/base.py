@@ -101,7 +101,7 @@ class QPBase(BaseEstimator):
         if names is not None and wanted is not None:
             if missing := [name for name in wanted if name not in names]:
                 raise ValueError(f"The model was trained with a column {missing[0]!r}, which `X` lacks.")
-            X = X[wanted]
+            X = X[[X.columns[names.index(name)] for name in wanted]]
         return self.encoder_.check(X, type(self).__name__)
 
     def _new_rows(self, X: Any) -> tuple[str, Any]:
@@ -119,7 +119,7 @@ class QPBase(BaseEstimator):
                 raise ValueError(
                     f"This {type(self.model).__name__} takes the encoding {wanted!r}, not {encoding!r}."
                 )
-        return encoding, encodings.encode(X, encoding, n_inputs)
+        return encoding, encodings.encode_inferred(X, encoding, self.encoding == "auto", n_inputs)
 
     def _check_settings(self) -> None:
         if self.precision not in PRECISIONS:
@@ -159,4 +159,4 @@ def _planned(node: Any) -> Any:
 
 def _column_names(X: Any) -> list[str] | None:
     names = list(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    return list(map(str, names)) if any(isinstance(name, str) for name in names) else None

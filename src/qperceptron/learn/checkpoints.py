@@ -51,6 +51,14 @@ class Checkpoint:
                 f"The checkpoint {self.path} is of another model or optimiser: it lacks {error}."
             ) from None
 
+    def require_same_step(self, saved: list[float], taken: list[float]) -> None:
+        """Compare a loss and the sizes of moves. Another machine may round them differently."""
+        if saved and not (
+            np.isclose(saved[0], taken[0], rtol=1e-4, atol=1e-6)
+            and np.allclose(saved[1:], taken[1:], rtol=0.1, atol=1e-6)
+        ):
+            self._refuse(["the loss, the optimiser or what is frozen"])
+
     def save(self, state: Any) -> None:
         """Record the current stage. Later ones started from its earlier end, so they go."""
         arrays = {self._name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(state)}
@@ -69,7 +77,10 @@ class Checkpoint:
 
     def _compare(self, saved: dict[str, Any], given: dict[str, Any]) -> None:
         if changed := [name for name in saved if saved[name] != given.get(name)]:
-            raise ValueError(
-                f"The checkpoint {self.path} is of another run: it differs in {', '.join(changed)}. "
-                "Choose another file, or delete it to start afresh."
-            )
+            self._refuse(changed)
+
+    def _refuse(self, changed: list[str]) -> None:
+        raise ValueError(
+            f"The checkpoint {self.path} is of another run: it differs in {', '.join(changed)}. "
+            "Choose another file, or delete it to start afresh."
+        )

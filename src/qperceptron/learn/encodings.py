@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from qperceptron.io.cells import bits_of
+from qperceptron.io.cells import bits_of, number
 from qperceptron.learn.batches import Selection
 from qperceptron.learn.samples import Samples
 from qperceptron.learn.scaling import Scaling
@@ -108,6 +108,9 @@ def infer_encoding(X: Any) -> str:
 
 
 def _as_table(X: Any) -> np.ndarray:
+    for name in X.columns if hasattr(X, "iloc") and X.columns.is_unique else ():
+        if isinstance(cell := next(iter(X[name]), 0), str) and number(cell) is None:
+            raise ValueError(f"The column {name!r} holds text, such as {cell!r}. Encode it as numbers first.")
     rows = check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False, input_name="X")
     for start in range(0, len(rows), _INFERENCE_ROWS):
         if len(wrong := np.argwhere(~np.isfinite(rows[start : start + _INFERENCE_ROWS]))):
@@ -174,6 +177,16 @@ def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
         )
         rows = ProductStates(rows) if is_product else DensityMatrices(rows)
     return _normalised(as_states(rows, n_inputs, _TYPED_TOLERANCE))
+
+
+def encode_inferred(X: Any, encoding: str, was_inferred: bool, n_inputs: int | None = None) -> States:
+    """As `encode`. If the encoding was a guess, an error says how to overrule it."""
+    try:
+        return encode(X, encoding, n_inputs)
+    except ValueError as error:
+        if not was_inferred or encoding == "features" or getattr(X, "ndim", 2) != 2:
+            raise
+        raise ValueError(f'{error} If these are ordinary numbers, set the encoding to "features".') from None
 
 
 def _normalised(states: Any) -> States:

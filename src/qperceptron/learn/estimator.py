@@ -1,5 +1,6 @@
 """The training that the classifier and the regressor share."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ from qperceptron.rydberg.noise import QUIET, Noise
 
 GRADIENTS = ("exact", "shift", "spsa")
 _TUNING_SHARE = 0.4  # of the steps and of the learning rate, in the second run, which is on noisy atoms
+_MOST_REPEATS = 4
 _FREE_TO_CHANGE = ("verbose", "checkpoint", "parallel")  # when a run resumes
 
 SETTINGS = """
@@ -176,6 +178,8 @@ class QPEstimator(QPBase):
 
     def _training_rows(self, X: Any) -> tuple[str, Any]:
         self._check_settings()
+        if self._is_warm():
+            architectures.check_unchanged(self)
         return (self.encoding_, self._read_rows(X)) if self._is_warm() else self._new_rows(X)
 
     def _fit(self, X: Any, encoding: str, samples: Samples, kind: str, n_classes: int) -> Self:
@@ -202,7 +206,13 @@ class QPEstimator(QPBase):
         )
         settings = self.get_params(deep=False)
         plan = defaults.plan(problem, settings)
-        checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, _identity(settings))
+        checkpoint = (
+            None
+            if self.checkpoint is None
+            else Checkpoint(
+                self.checkpoint, _identity(settings, self.model_ if self._is_warm() else self.model)
+            )
+        )
         rng = np.random.default_rng(
             checkpoint.seed if checkpoint and self.random_state is None else self.random_state
         )
@@ -252,6 +262,8 @@ class QPEstimator(QPBase):
         plan = fitter.plan
         if self._is_warm():
             decay = self.weight_decay_ if self.weight_decay is None else self.weight_decay
+            if noise != getattr(core(network[0]), "noise", QUIET) and self.noise is not None:
+                network = self._cast(architectures.on_atoms(network[0], noise, plan, device)), network[1]
             return fitter.fit(network, samples, decay), decay
         decay = fitter.choose_decay(network, samples)
         result = fitter.fit(network, samples, decay)
@@ -305,7 +317,9 @@ class QPEstimator(QPBase):
         """Rows of a table are merged and sorted. So are shots, if the different ones fit in one batch."""
         samples = Samples(source, np.arange(len(source)), targets, weights)[weights > 0]
         if encoding in encodings.OF_TABLES:
-            return samples.merged(source)
+            # Weights far above 1 are shares of a population, and would drown every weight decay.
+            excess = max(1, samples.weights.mean() / _MOST_REPEATS)
+            return replace(samples, weights=samples.weights / excess).merged(source)
         if encoding == "bits" and not self.validation_fraction:
             assert isinstance(source, ProductStates)
             merged = samples.merged(np.asarray(source.amplitudes)[..., 1])
@@ -330,7 +344,7 @@ class QPEstimator(QPBase):
             Noise.require(self.noise)
 
 
-def _identity(settings: dict[str, Any]) -> dict[str, Any]:
+def _identity(settings: dict[str, Any], model: Any) -> dict[str, Any]:
     """The settings that decide a run's result. `train` itself compares the data, the seed and the shapes."""
     plain = {
         name: value
@@ -339,5 +353,7 @@ def _identity(settings: dict[str, Any]) -> dict[str, Any]:
     }
     taus = None if plain["taus"] is None else np.asarray(plain["taus"], float).tolist()
     optimizer = plain["optimizer"] if isinstance(plain["optimizer"], str) else "custom"
-    start = [batches.digest([np.atleast_1d(leaf)]) for leaf in jax.tree.leaves(settings["model"])]
+    start = [batches.digest([np.atleast_1d(leaf)]) for leaf in jax.tree.leaves(model)]
+    if isinstance(weights := plain.get("class_weight"), Mapping):
+        plain["class_weight"] = sorted(map(repr, weights.items()))
     return plain | {"taus": taus, "optimizer": optimizer, "model": start}

@@ -88,7 +88,12 @@ def looks_measured(labels: np.ndarray) -> bool:
     if labels.dtype.kind not in "iuf" or labels.ndim > 1:
         return labels.ndim > 1
     count = len(np.unique(labels))
-    return is_continuous(labels) or count > 50 or count > max(20, len(labels) // 10)
+    return (
+        is_continuous(labels)
+        or count > 50
+        or count > max(20, len(labels) // 10)
+        or count > max(10, len(labels) // 2)
+    )
 
 
 def as_targets(labels: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ class Observer:
             raise ValueError(
                 'Shift rules need a plain perceptron without noise. Set `gradient` to "spsa" or "exact".'
             )
-        if noisy and isinstance(model, Stack):
+        if noisy and isinstance(core(model), Stack):
             raise ValueError("A `Stack` takes no noise.")
         if self.measure == "probabilities" and self.n_measured(model) > _MAX_READ_QUBITS:
             raise ValueError(

@@ -59,11 +59,16 @@ class _State(NamedTuple):
 
     moving: Any  # the parameters, and the optimiser's state
     best: Any
+    start: Any
+    first_step: Any  # its loss, and how far it moved each array: a fingerprint of the loss and the optimiser
     step: int
     best_epoch: int
     total: float  # of this epoch's losses so far
     losses: Any
     validation_losses: Any
+
+
+_N_TREES = 3  # the fields of a state that hold parameters
 
 
 def train(
@@ -141,7 +146,7 @@ def train(
     run = _Run(
         model, loss, penalty, transformation, stochastic, gradient == "spsa", tuple(devices or ()), rng
     )
-    state = _State(run.start, run.start, 0, 0, 0.0, [], [])
+    state = _State(run.start, run.start, run.start, [], 0, 0, 0.0, [], [])
     if checkpoint is not None:
         identity = {
             "data": batches.digest(data),
@@ -158,6 +163,10 @@ def train(
             "seed": batches.digest([np.frombuffer(repr(rng.bit_generator.state).encode(), np.uint8)]),
         }
         state = run.restored(checkpoint.resume(identity, run.named(state)))
+        batch = batches.take(data, slice(-(-count // n_batches)))
+        first_step = run.fingerprint(state.start, (0, rate(0), coupling_rate), batch)
+        checkpoint.require_same_step(state.first_step, first_step)
+        state = state._replace(first_step=first_step)
         if state.step > epochs * n_batches:
             raise ValueError(f"The checkpoint {checkpoint.path} is already past {epochs} epochs.")
 
@@ -261,6 +270,14 @@ class _Run:
         moving, value = self._step(moving, self._constants, np.array(clock, float), self._seed, batch)
         return moving, float(value)
 
+    def fingerprint(self, moving: Any, clock: tuple[int, float, float], batch: Any) -> list[float]:
+        moved, value = self.step(moving, clock, batch)
+        pairs = (
+            (np.asarray(new.addressable_data(0), float), old.addressable_data(0))
+            for new, old in zip(moved, moving, strict=True)
+        )
+        return [value, *(float(np.linalg.norm(new - np.asarray(old))) for new, old in pairs)]
+
     def mean_loss(self, moving: Any, data: Sequence[Any], batch_size: int | None) -> float:
         self._plan(moving)
         count, evaluate = batches.count_rows(data), stepping.compiled_loss(replace(self._recipe, devices=()))
@@ -271,17 +288,12 @@ class _Run:
 
     def named(self, state: _State) -> _State:
         """With the arrays in their structure, which names them in a checkpoint."""
-        moving, best = (jax.tree.unflatten(self._structure, each) for each in (state.moving, state.best))
-        return state._replace(
-            moving=moving,
-            best=best,
-            losses=np.array(state.losses),
-            validation_losses=np.array(state.validation_losses),
-        )
+        trees = (jax.tree.unflatten(self._structure, each) for each in state[:_N_TREES])
+        return _State(*trees, *map(np.asarray, state[_N_TREES:]))
 
     def restored(self, named: _State) -> _State:
-        moving, best = (self.placed(jax.tree.leaves(each)) for each in named[:2])
-        return _State(moving, best, *(np.asarray(each).tolist() for each in named[2:]))
+        trees = (self.placed(jax.tree.leaves(each)) for each in named[:_N_TREES])
+        return _State(*trees, *(np.asarray(each).tolist() for each in named[_N_TREES:]))
 
     def _plan(self, moving: Any) -> None:
         self._recipe = replace(self._recipe, counts=stepping.plan_counts(self.model(moving)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from qperceptron.model.arrays import Array, as_real, check_count
 from qperceptron.model.perceptron import Perceptron
+from qperceptron.model.stack import Stack
 from qperceptron.model.states import ProductStates
 
 
@@ -23,21 +24,22 @@ class Reuploading(eqx.Module):
         (5, 1, 1)
     """
 
-    model: Any  # a `Perceptron`, or one on atoms
+    model: Any  # a `Perceptron`, one on atoms, or a `Stack`, whose first stage takes the features
     weights: Array  # (features, layers, qubits, 3)
 
     @classmethod
     def random(
         cls,
         n_features: int,
-        model: Perceptron,
+        model: Perceptron | Stack,
         *,
         scale: float = 0.3,
         seed: int | np.random.Generator | None = None,
     ) -> "Reuploading":
         """Normal weights, which give each angle the width `scale` on standardised features."""
         check_count(n_features, "n_features")
-        shape = n_features, model.n_layers, model.n_inputs + model.n_outputs, 3
+        first = model.stages[0] if isinstance(model, Stack) else model
+        shape = n_features, first.n_layers, first.n_inputs + first.n_outputs, 3
         return cls(model, jnp.asarray(np.random.default_rng(seed).normal(0, scale, shape)))
 
     @property

@@ -56,15 +56,15 @@ class Stack(eqx.Module):
     def n_inputs(self) -> int:
         return self.stages[0].n_inputs
 
-    def expect(self, states: Any, *, engine: str = "auto") -> jax.Array:
-        """<Z> of the last stage's outputs, shape `(B, T, M)`."""
-        chances = self.output_states(states, engine=engine).diagonal(axis1=2, axis2=3).real
+    def expect(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
+        """<Z> of the last stage's outputs, shape `(B, T, M)`. `offsets` go to the first stage."""
+        chances = self.output_states(states, offsets=offsets, engine=engine).diagonal(axis1=2, axis2=3).real
         return chances @ z_signs(self.stages[-1].n_outputs)
 
-    def output_states(self, states: Any, *, engine: str = "auto") -> jax.Array:
+    def output_states(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
         """The density matrices of the last stage's outputs, shape `(B, T, 2**M, 2**M)`."""
         first, *others = self.stages
-        final, size = first.evolve(states, engine=engine), 2**first.n_outputs
+        final, size = first.evolve(states, offsets=offsets, engine=engine), 2**first.n_outputs
         if isinstance(states, DensityMatrices):
             matrices = final.reshape(*final.shape[:2], -1, size, 2**first.n_inputs, size).trace(
                 axis1=2, axis2=4

@@ -87,14 +87,15 @@ class Export:
         rows = _numbered("row", len(self.texts) // n_times)
         names = [f"{row}{time}.{suffix}" for row in rows for time in times]
         header, lines = self.comparison()
+        parts = [pages.element("p", self.summary()), pages.table(header, map(pages.row, lines))]
+        files = dict(zip(names, map(str.encode, self.texts), strict=True))
+        if self.figure is not None:
+            files["picture.png"] = pages.png(self.figure)
+            parts.insert(1, pages.image(self.figure))
+        parts.append(pages.element("p", "Every figure here is simulated, not measured on a device."))
         with atomic_folder(folder) as draft:
-            for name, text in zip(names, self.texts, strict=True):
-                (draft / name).write_text(text, encoding="utf-8")
-            parts = [pages.element("p", self.summary()), pages.table(header, map(pages.row, lines))]
-            if self.figure is not None:
-                (draft / "picture.png").write_bytes(pages.png(self.figure))
-                parts.insert(1, pages.image(self.figure))
-            parts.append(pages.element("p", "Every figure here is simulated, not measured on a device."))
+            for name, content in files.items():
+                (draft / name).write_bytes(content)
             pages.write_page(draft / "report.html", "An exported quantum perceptron", parts)
         return [Path(folder) / name for name in names]
 
