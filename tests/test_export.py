@@ -188,3 +188,47 @@ def test_models_trained_for_a_route_export_by_it(route, device, tmp_path):
     result = load(tmp_path / "model").export(BITS)
     assert result.route == route
     assert result.predictions["noisy"].tolist() == labels.tolist()
+
+
+def test_results_of_other_programs_and_gaps_are_refused():
+    regressor = load(Path(__file__).parent / "samples" / "version2-native.model")
+    with pytest.raises(ValueError, match="2 sites"):
+        regressor.measured_values(io.read_shots({"01": 3}, tool="pulser")[0])
+    with pytest.raises(ValueError, match=r"1 run\(s\) have no result"):
+        regressor.measured_values(io.read_shots([{"counts": None}, {"counts": {"011": 3}}], tool="pulser"))
+
+
+def test_pulsers_own_results_are_read():
+    schedule = rydberg.Schedule.from_arrays(
+        positions=[[0, 0]], times=[0, 0.5], rabi=2 * np.pi, c6=rydberg.ANALOG.c6
+    )
+    config = QutipConfig(observables=[pulser.backend.BitStrings(num_shots=20)])
+    results = QutipBackendV2(rydberg.to_pulser(schedule, "analog"), config=config).run()
+    assert io.read_shots(results)[0].bits.tolist() == [[1]] * 20
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"c6": 5.42e6}, "has `c6` 865723"),
+        ({"max_rabi": 30}, "has `max_rabi`"),
+        ({"max_rabi": 1.58e7}, "SI units"),
+    ],
+)
+def test_a_changed_copy_of_a_pulser_device_is_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        rydberg.get_device(replace(rydberg.ANALOG, **change))
+
+
+def test_the_native_route_refuses_settings_that_it_would_ignore():
+    with pytest.raises(DeviceError, match="`n_layers`"):
+        QPClassifier(device="aquila", n_layers=5).fit(BITS, BITS[:, 0])
+
+
+@pytest.mark.slow
+def test_later_rows_are_checked_and_another_device_is_tried():
+    model = replace(ONE_LAYER, couplings=np.array([[[0.7, 0.5, 0.4]]]))
+    states = STATES[np.array([0] * 8 + [4])]
+    with pytest.raises(DeviceError, match="misses the ideal"):
+        rydberg.export(model, states, device="weighted-analog", **QUICK)
+    assert rydberg.export(model, states, "pulser", **QUICK).route == "shelving"

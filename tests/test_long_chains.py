@@ -1,5 +1,7 @@
 """The product expansion and the matrix-product engine, against the state vector and closed forms."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -134,3 +136,47 @@ def test_the_classifier_takes_a_hundred_sites():
         .score(bits[128:], labels[128:])
         > 0.95
     )
+
+
+def test_no_branch_of_a_long_entangled_state_is_lost():
+    n = 1200
+    zeros, pairs = np.zeros((2, n, 3, 2, 3))
+    zeros[:, 0, 0, 0] = 1
+    for bit in 0, 1:
+        pairs[::2, 1, bit, 1 + bit], pairs[1::2, 1 + bit, bit, 1] = 0.5**0.5, 1
+    pairs[0], pairs[-1] = np.roll(pairs[0], -1, 0), np.roll(pairs[-1], -1, 2)
+    both = zeros + pairs
+    both[0] /= 2**0.5
+    model = replace(Perceptron.random(n, n_layers=2, seed=0), couplings=np.full((2, 1, n), 1 / n))
+    values = model.expect(MatrixProductStates(np.stack([zeros, pairs, both]))).ravel()
+    assert_allclose(values[2], values[:2].mean(), atol=1e-9)
+
+
+def test_a_gradient_of_the_expansion_is_right_or_refused():
+    model, bits = Perceptron.random(4, n_layers=2, angle_scale=1, seed=0), ProductStates.from_bits([[0] * 4])
+    couplings = np.full((2, 1, 4), 0.1)
+    couplings[0, 0, 0] = 25
+    model = replace(
+        model, angles=model.angles.at[0, 0, :4].set(0), couplings=couplings, detuning=np.array([[25], [0.3]])
+    )
+    slopes = jax.jit(
+        jax.grad(lambda model, engine: model.expect(bits, engine=engine).sum()), static_argnums=1
+    )
+    assert_allclose(slopes(model, "expansion").angles, slopes(model, "kernel").angles, atol=1e-8)
+    with pytest.raises((RuntimeError, ValueError), match="cannot reach the tolerance"):
+        jax.block_until_ready(slopes(replace(model, taus=100 * model.taus), "expansion"))
+
+
+def test_rounded_qubits_do_not_compound_and_failures_are_one_line():
+    model = Perceptron.random(1000, coupling_scale=0.03, seed=0)
+    rounded, exact = (ProductStates(np.full((1, 1000, 2), value)) for value in (0.70714, 0.5**0.5))
+    assert_allclose(model.expect(rounded), model.expect(exact), atol=1e-10)
+    with pytest.raises(ValueError, match=r"^The product expansion cannot reach.*fit\.$"):
+        replace(model, couplings=np.ones((1, 1, 1000))).expect(ProductStates(np.tile([1.0, 0], (1, 1000, 1))))
+
+
+def test_the_unentangled_control_of_a_wide_chain_matches_the_state_vector():
+    states, labels = products(20, 14), np.arange(20) % 2
+    control = QPClassifier(entangled=False, n_layers=1, n_outputs=1, epochs=2).fit(states, labels)
+    exact = control.model_.expect(states, observables=[f"Z{q}" for q in range(15)])
+    assert_allclose(control.expectations(states), exact, atol=1e-12)

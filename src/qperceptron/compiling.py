@@ -1,6 +1,7 @@
 """`jax.jit` for the library's own entry points, which wait for the compiler far longer than for the code."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
@@ -8,8 +9,13 @@ from typing import Any
 import jax
 from jax.extend.core import get_opaque_trace_state
 
+from qperceptron.limits import TooLargeError
+
 with jax.core.eval_context():
     _NOT_TRACING = get_opaque_trace_state()
+_RAISED = re.compile(
+    r"^[\w.]*?(KeyboardInterrupt|TooLargeError|ValueError|EquinoxRuntimeError):? ?(.*)", re.MULTILINE
+)
 _compiling_processes: set[int] = set()
 
 
@@ -31,6 +37,17 @@ def _before_compiling(event: str, *_: Any, **__: Any) -> None:
 jax.monitoring.register_scalar_listener(_before_compiling)
 
 
+def _unwrapped(error: Exception) -> BaseException:
+    """What a callback raised. JAX passes on only the text of its traceback."""
+    found = _RAISED.findall(str(error)) if "CpuCallback" in str(error) else []
+    if not found:
+        return error
+    name, message = found[-1]
+    return {"KeyboardInterrupt": KeyboardInterrupt, "TooLargeError": TooLargeError}.get(name, ValueError)(
+        message
+    )
+
+
 def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
     """On a CPU, it compiles two to three times as fast as `jax.jit`, to code that is no slower here."""
     nested = jax.jit(function, **settings)
@@ -48,6 +65,9 @@ def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         _refuse_if_forked()
         # JAX takes compiler options only from the outermost `jit`.
-        return (outermost() if get_opaque_trace_state() == _NOT_TRACING else nested)(*args, **kwargs)
+        try:
+            return (outermost() if get_opaque_trace_state() == _NOT_TRACING else nested)(*args, **kwargs)
+        except (RuntimeError, ValueError) as error:
+            raise _unwrapped(error) from error.__cause__
 
     return call

@@ -1,6 +1,7 @@
 """The command line. Commands import the library only when they run, so that help is quick."""
 
 import io
+import logging
 import signal
 import sys
 from pathlib import Path
@@ -246,6 +247,7 @@ def example(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # what `predict` writes, the table reader must read
+    logging.getLogger("jax._src.callback").disabled = True  # it repeats an error as a traceback
     # A cluster's time limit then saves the checkpoint and removes drafts, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

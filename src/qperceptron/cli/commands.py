@@ -19,25 +19,32 @@ _ALL_STRINGS_UP_TO = 6
 
 def predict(model: Path, request: Request, measured: bool) -> None:
     estimator = load(model)
+    sources = []
     if measured:
-        values = estimator.measured_values(
-            [run for path in request.arguments for run in read_runs(Path(path), request.tool)]
-        )
+        by_file = [(path, read_runs(Path(path), request.tool)) for path in request.arguments]
+        values = estimator.measured_values([run for _, runs in by_file for run in runs])
+        names = [
+            f"{path} run {k}" if len(runs) > 1 else path
+            for path, runs in by_file
+            for k in range(1, len(runs) + 1)
+        ]
+        sources = [as_cell("; ".join(own)) for own in np.reshape(names, (len(values), -1))]
     else:
         values = estimator.expectations(read_for_model(estimator, request, needs_labels=False).X)
     if isinstance(estimator, QPClassifier):
         names = [as_cell(name) for name in estimator.classes_]
-        print_csv(
-            ["prediction", *(f"p({name})" for name in estimator.classes_)],
-            (
-                [names[row.argmax()], *(f"{p:.6g}" for p in row)]
-                for row in estimator.predict_proba_from(values)
-            ),
-        )
+        header = ["prediction", *(f"p({name})" for name in estimator.classes_)]
+        chances = estimator.predict_proba_from(values)
+        rows = [
+            [names[k], *(f"{p:.6g}" for p in row)]
+            for k, row in zip(chances.argmax(1), chances.tolist(), strict=True)
+        ]
     else:
-        rows = estimator.predict_from(values).reshape(len(values), -1)
-        count = rows.shape[1]
-        print_csv([f"prediction{f' {k + 1}' * (count > 1)}" for k in range(count)], rows.tolist())
+        rows = estimator.predict_from(values).reshape(len(values), -1).tolist()
+        header = [f"prediction{f' {k + 1}' * (len(rows[0]) > 1)}" for k in range(len(rows[0]))]
+    for row, source in zip(rows, sources, strict=False):
+        row.append(source)
+    print_csv(header + ["source"] * measured, rows)
 
 
 def evaluate(model: Path, request: Request, as_json: bool) -> None:

@@ -74,6 +74,8 @@ def read_runs(path: Path, tool: str | None) -> list[Run]:
     note(
         f"{path}: {kept} shots in {len(runs)} run(s); "
         f"dropped {dropped} that were loaded wrongly and {failed} that failed."
+        + f" {runs[0].unfinished} more run(s) have no result."
+        * bool(runs[0].unfinished)
     )
     return runs
 

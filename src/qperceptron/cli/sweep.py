@@ -1,8 +1,6 @@
 """`sweep`: read the plan, run what the table lacks, and add a row as each run ends."""
 
-import csv
 import hashlib
-import io
 import itertools
 import json
 import tomllib
@@ -12,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from qperceptron.cli import sweep_table
 from qperceptron.cli.inputs import Request, TrainingData, read_training_data, split_argument
 from qperceptron.cli.output import note, print_table
 from qperceptron.cli.training import make_estimator
 from qperceptron.io.cells import as_cell
-from qperceptron.io.files import atomic_write, check_writable
+from qperceptron.io.files import check_writable
 from qperceptron.learn import QPClassifier, workers
 from qperceptron.learn.batches import digest
+from qperceptron.rydberg import Device, get_device
 
 MAX_RUNS = 100_000
 _READING = {
@@ -31,44 +31,52 @@ _READING = {
     "seeds": list,
 }
 _NOT_SETTINGS = ("encoding", "random_state", "model", "checkpoint", "warm_start", "parallel", "verbose")
-_RESULTS = ("metric", "test_score", "train_score", "loss", "error")
 
 
 @dataclass(frozen=True)
 class _Plan:
     request: Request
     runs: list[dict[str, Any]]  # each one's settings, with `random_state` last
+    devices: dict[str, Device]
+
+    def loaded(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """With a device in place of its file, which workers may lack and which may be edited."""
+        return settings | ({"device": self.devices[settings["device"]]} if "device" in settings else {})
 
 
 def sweep(path: Path, table: Path, jobs: int | None, scheduler: str | None) -> None:
     plan = _read_plan(path)
     check_writable(table)
-    rows = _read_table(table)
+    rows = sweep_table.read_table(table)
     data = read_training_data(plan.request)
     if data.test is None:
         raise ValueError("A sweep needs held-out rows: raise `test_fraction`.")
     arrays = data.train.X, data.train.y, data.test.X, data.test.y
     fingerprint = [digest(arrays[:2]), digest(arrays[2:]), data.encoding, data.is_regression]
-    runs = {_name(fingerprint, settings): settings for settings in plan.runs}
+    runs = {_name(fingerprint, plan.loaded(settings)): settings for settings in plan.runs}
     waiting = {
-        name: _checked(data, settings)
+        name: _checked(data, plan.loaded(settings))
         for name, settings in runs.items()
         if name not in rows or rows[name].get("error")
     }
-    note(f"{len(runs)} runs, of which {len(runs) - len(waiting)} are finished.")
-    order = {
-        name: k for k, name in enumerate(dict.fromkeys([*(name for name in rows if name not in runs), *runs]))
-    }
-    for count, (name, result) in enumerate(workers.run(waiting, arrays, jobs=jobs, scheduler=scheduler), 1):
-        *settings, (_, seed) = runs[name].items()
-        cells = {
-            key: as_cell(value) if isinstance(value, str) else json.dumps(value) for key, value in settings
-        }
-        results = {key: as_cell(value) for key, value in result.items()}
-        # Another sweep may share the table.
-        rows = _read_table(table) | {name: {"run": name, **cells, "seed": str(seed), **results}}
-        _write_table(table, sorted(rows.values(), key=lambda row: order.get(row["run"], -1)))
-        note(f"[{count}/{len(waiting)}] {name}: {result.get('error') or format(result['test_score'], '.4f')}")
+    where = f" The others wait for the workers of {scheduler}." if scheduler and waiting else ""
+    note(f"{len(runs)} runs, of which {len(runs) - len(waiting)} are finished.{where}")
+    writer = sweep_table.Writer(table, list(runs))
+    try:
+        for count, (name, result) in enumerate(
+            workers.run(waiting, arrays, jobs=jobs, scheduler=scheduler), 1
+        ):
+            *settings, (_, seed) = runs[name].items()
+            cells = {
+                key: as_cell(value) if isinstance(value, str) else json.dumps(value)
+                for key, value in settings
+            }
+            results = {key: as_cell(value) for key, value in result.items()}
+            rows[name] = {"run": name, **cells, "seed": str(seed), **results}
+            writer.add(rows[name])
+            note(f"[{count}/{len(waiting)}] {name}: {result.get('error') or result['test_score']}")
+    finally:
+        writer.flush()
     _print_summary([rows[name] for name in runs], plan)
     note(f"The table is {table}.")
     if failed := [rows[name]["error"] for name in runs if rows[name].get("error")]:
@@ -79,7 +87,8 @@ def sweep(path: Path, table: Path, jobs: int | None, scheduler: str | None) -> N
 
 def _name(fingerprint: Any, settings: dict[str, Any]) -> str:
     """It depends on the data too, so new data is never taken for finished. The letter keeps it text."""
-    return "r" + hashlib.sha256(json.dumps([fingerprint, settings], sort_keys=True).encode()).hexdigest()[:12]
+    text = json.dumps([fingerprint, settings], sort_keys=True, default=Device.to_dict)
+    return "r" + hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _checked(data: TrainingData, settings: dict[str, Any]) -> Any:
@@ -129,34 +138,9 @@ def _parse(content: dict[str, Any], folder: Path) -> _Plan:
         for name, path in map(split_argument, content.pop("data"))
     ]
     runs = [fixed | dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    return _Plan(replace(Request(files), **content), runs)
-
-
-def _read_table(path: Path) -> dict[str, dict[str, str]]:
-    if not path.exists() or not path.stat().st_size:
-        return {}
-    try:
-        reader = csv.DictReader(io.StringIO(path.read_text(encoding="utf-8-sig"), newline=""))
-        rows = [row for row in reader if any(row.values())]
-    except (ValueError, csv.Error):
-        rows, reader = [], csv.DictReader([])
-    is_whole = all(None not in row and None not in row.values() for row in rows)
-    if not set(reader.fieldnames or ()) >= {"run", "seed", *_RESULTS} or not is_whole:
-        raise ValueError(
-            f"{path} exists and is not a sweep's table. Choose another name, or delete it first."
-        )
-    return {row["run"]: row for row in rows}
-
-
-def _write_table(path: Path, rows: list[dict[str, str]]) -> None:
-    last = ["seed", *_RESULTS]
-    columns = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in last]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns + last, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    with atomic_write(path) as file:
-        file.write(text.getvalue().encode())
+    names = {run["device"] for run in runs if "device" in run}
+    devices = {name: get_device(folder / name if (folder / name).is_file() else name) for name in names}
+    return _Plan(replace(Request(files), **content), runs, devices)
 
 
 def _print_summary(rows: list[dict[str, str]], plan: _Plan) -> None:

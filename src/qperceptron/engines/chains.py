@@ -44,21 +44,45 @@ def _threads_for(matrix: np.ndarray) -> Iterator[None]:
         yield
 
 
-def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Generator, dtype: type) -> Chain:
-    """The operator on the state, in right-canonical form with bonds up to `rank`.
-
-    This is successive randomised compression (Camano, Epperly and Tropp): random product states probe the
-    left of each bond, and the span of what they leave on the right is kept. Only that span is found in
-    `dtype`.
-    """
-    n_terms, tiny = len(operator), np.finfo(np.float32).tiny
-    probes: Chain = [np.ones((n_terms, rank, 1), dtype)]
+def _random_probes(operator: np.ndarray, chain: Chain, rank: int, dtype: type) -> Chain:
+    """For each bond, what `rank` random product states see of the left: shape `(terms, rank, bond)`."""
+    rng, tiny = np.random.default_rng(0), np.finfo(np.float32).tiny
+    probes: Chain = [np.ones((len(operator), rank, 1), dtype)]
     for site, tensor in enumerate(chain[:-1]):
         carried = _carry_right(probes[-1], tensor.astype(dtype))
         factors = (rng.normal(size=(rank, 4)).view(complex) @ operator[:, site]).astype(dtype)
         probe = (factors[:, :, None] @ carried)[:, :, 0]
         probe *= 1 / (abs(probe[0]).max(1) + abs(probe[-1]).max(1) + tiny)[None, :, None]
         probes.append(probe)
+    return probes
+
+
+def _leading_probes(operator: np.ndarray, chain: Chain, rank: int) -> Chain:
+    """The same for the left's own leading states.
+
+    It is slower, but product states favour some branches of an entangled state exponentially in its length.
+    """
+    probes: Chain = [np.ones((len(operator), 1, 1), complex)]
+    for site, tensor in enumerate(chain[:-1]):
+        carried = operator[:, None, site] @ _carry_right(probes[-1], tensor)
+        rows = carried.transpose(1, 2, 0, 3).reshape(2 * carried.shape[1], -1)
+        rows = rows / (np.linalg.norm(rows) or 1)
+        with _threads_for(rows):
+            if len(rows) > rows.shape[1]:
+                rows = np.linalg.qr(rows, "r")
+            if len(rows) > rank:
+                rows = np.linalg.eigh(rows @ rows.conj().T)[1][:, : -rank - 1 : -1].conj().T @ rows
+        probes.append(rows.reshape(len(rows), len(operator), -1).swapaxes(0, 1))
+    return probes
+
+
+def _sketch(operator: np.ndarray, chain: Chain, probes: Chain) -> Chain:
+    """The operator on the state, in right-canonical form with a bond for each probe.
+
+    This is successive randomised compression (Camano, Epperly and Tropp): the span of what the probes leave
+    on the right of each bond is kept. Only that span is found in the probes' precision.
+    """
+    n_terms, dtype = len(operator), probes[0].dtype
     right, result = np.ones((1, n_terms, 1), complex), []
     for site in reversed(range(len(chain))):
         tensor, probe = chain[site], probes.pop()
@@ -70,7 +94,7 @@ def _sketch(operator: np.ndarray, chain: Chain, rank: int, rng: np.random.Genera
         if not site:
             result.append(block.sum(0).reshape(1, 2, -1))
             break
-        kept = min(rank, *block.shape, 2 ** min(site, 30) + 2)
+        kept = min(probe.shape[1], *block.shape, 2 ** min(site, 30) + 2)
         seen = probe[:, :kept].transpose(1, 2, 0).reshape(kept, -1) @ block.astype(dtype, copy=False)
         with _threads_for(seen):
             basis = np.linalg.qr(seen.T.astype(complex))[0]  # SciPy's threads would fight NumPy's
@@ -97,9 +121,11 @@ def _truncate(chain: Chain, budget: float, max_bond: int) -> tuple[Chain, float]
     return [*result, np.tensordot(carried, chain[-1], 1)], lost
 
 
-def apply(operator: np.ndarray, chain: Chain, budget: float, max_bond: int | None) -> tuple[Chain, float]:
+def apply(
+    operator: np.ndarray, chain: Chain, budget: float, max_bond: int | None, careful: bool
+) -> tuple[Chain, float]:
     """The operator on the state, and the share of weight cut: at most `budget`, if `max_bond` allows."""
-    rng, bond = np.random.default_rng(0), max(map(len, chain))
+    bond = max(map(len, chain))
     exact = min(len(operator) * bond, 2 ** min(len(chain) // 2, 30))
     limit, guess = min(max_bond or exact, exact), max(4 * bond, 2 * _SMALL_BOND)
     dtype = np.complex64 if budget > _COARSE else np.complex128
@@ -113,7 +139,12 @@ def apply(operator: np.ndarray, chain: Chain, budget: float, max_bond: int | Non
             f"A matrix product state with bonds of {guess}",
             "Raise the model's `tolerance`, or set `max_bond` and read the error from `expect_truncated`.",
         )
-        result, lost = _truncate(_sketch(operator, chain, rank, rng, dtype), budget / len(chain), limit)
+        probes = (
+            _leading_probes(operator, chain, rank)
+            if careful
+            else _random_probes(operator, chain, rank, dtype)
+        )
+        result, lost = _truncate(_sketch(operator, chain, probes), budget / len(chain), limit)
         if guess == limit or max(map(len, result)) <= guess:
             return result, lost
         guess = round(_GROWTH * guess)

@@ -57,7 +57,7 @@ def expect(
     tolerance = max(tolerance, 30 * float(np.finfo(layers.taus.dtype).eps) * (10 + n_inputs) ** 0.5)
     fields = layers._replace(rotations=None, last=None)  # type: ignore[arg-type]
 
-    def run(rows: Any) -> tuple[jax.Array, jax.Array]:
+    def run(rows: Any) -> jax.Array:
         own = jax.tree.map(lambda array: array if len(array) == 1 else array[rows], states)
         return _converged(
             n_layers, tolerance, (fields, own), _first_count(*jax.lax.stop_gradient((fields, own)))
@@ -65,13 +65,8 @@ def expect(
 
     per_state = len(layers.taus) * n_outputs * n_inputs * TILE ** (2 * n_layers - 1)
     n_batches = -(-count // max(1, _BATCH_FACTORS // per_state))
-    values, failed = jax.lax.map(run, np.resize(np.arange(count), (n_batches, -(-count // n_batches))))
-    values = eqx.error_if(
-        values.reshape(-1, *values.shape[2:])[:count],
-        failed.any() | (abs(layers.drive).max() * abs(layers.taus).max() > bands.MAX_DRIVE_AREA),
-        "The product expansion cannot reach the tolerance: the fields times tau are too large, or are NaN. "
-        "Couplings of about 1 / sqrt(N) would fit.",
-    )
+    values = jax.lax.map(run, np.resize(np.arange(count), (n_batches, -(-count // n_batches))))
+    values = values.reshape(-1, *values.shape[2:])[:count]
     chosen = np.array([bands.output_axis(string, n_inputs) for string in strings])
     return values[:, :, chosen[:, 0], chosen[:, 1]]
 
@@ -92,6 +87,7 @@ def _first_count(layers: Layers, states: _States) -> jax.Array:
         z = _bloch(qubits)[..., 2]
         spread = jnp.sqrt((jnp.ones_like(z) if layer else abs(1 - z**2)) @ couplings.T**2)
         field = abs(z @ couplings.T - layers.detuning[layer][None]) + _SPREADS * spread
+        field += 2 * abs(couplings).max()  # a gradient flips one input, even of a bit string
         area = jnp.maximum(area, jnp.hypot(field, layers.drive[layer][None]).max())
     tiles = bands.tiles_needed(jnp.nan_to_num(area * abs(layers.taus).max()), digits=8)
     return jnp.clip(tiles, 1, bands.MAX_TILES).astype(int)
@@ -179,7 +175,7 @@ _TILE_SUMS = {1: _one_layer, 2: _two_layers}
 
 
 def _search(n_layers: int, tolerance: float, problem: Any, first: jax.Array) -> tuple[Any, Any]:
-    """The values of the first count that agrees with the one before it, whether none did, and that count."""
+    """The values of the first count that agrees with the one before it, and that count."""
     layers, states = problem
     nothing = jnp.zeros((len(states.qubits), len(layers.taus), layers.drive.shape[1], 3), layers.taus.dtype)
 
@@ -198,23 +194,28 @@ def _search(n_layers: int, tolerance: float, problem: Any, first: jax.Array) -> 
         refine,
         (nothing + jnp.inf, jnp.array(jnp.inf, nothing.dtype), 0 * first, first),
     )
-    return (values, ~(gap <= tolerance)), (problem, tiles)
+    # The count is guarded too, since a gradient needs no value.
+    values, tiles = eqx.error_if(
+        (values, tiles),
+        ~(gap <= tolerance) | (abs(layers.drive).max() * abs(layers.taus).max() > bands.MAX_DRIVE_AREA),
+        "The product expansion cannot reach the tolerance: the fields times tau are too large, or are NaN. "
+        "Couplings of about 1 / sqrt(N) would fit.",
+    )
+    return values, (problem, tiles)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _converged(
-    n_layers: int, tolerance: float, problem: Any, first: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def _converged(n_layers: int, tolerance: float, problem: Any, first: jax.Array) -> jax.Array:
     return _search(n_layers, tolerance, problem, first)[0]
 
 
-def _pull_back(n_layers: int, _: float, residuals: Any, cotangents: Any) -> tuple[Any, None]:
+def _pull_back(n_layers: int, _: float, residuals: Any, cotangent: Any) -> tuple[Any, None]:
     """The gradient of a sum is the sum of the tiles' gradients, so memory holds one tile at a time."""
     problem, tiles = residuals
 
     def add(tile: jax.Array, total: Any) -> Any:
         (gradient,) = jax.vjp(lambda problem: _TILE_SUMS[n_layers](problem, tiles, tile), problem)[1](
-            cotangents[0]
+            cotangent
         )
         return jax.tree.map(jnp.add, total, gradient)
 

@@ -21,12 +21,14 @@ from qperceptron.engines.program import PauliString, Program
 MAX_TILES = 16
 _DIGITS = 12
 _RIGOROUS_QUBITS = 21
+_SHORT_CHAIN = 32  # sites. Random probes see all branches of an entangled input up to here
 _SINGLE_PRECISION_WEIGHT = 1e-11  # rounding alone gives about this much
 
 
 class _Truncation(NamedTuple):
     budget: float  # of weight, for each pulse
     max_bond: int | None
+    careful: bool = False  # probe with leading states, not random ones
 
 
 class _Operators(NamedTuple):
@@ -153,27 +155,37 @@ def _conjugated(operator: Any, gates: jax.Array) -> jax.Array:
 
 
 def _evolve(
-    truncation: _Truncation, pulses: list[np.ndarray], chain: chains.Chain, n_qubits: int
-) -> tuple[list[chains.Chain], float]:
-    """The state before each pulse and after the last, and the weight that was cut."""
-    states, lost = [chain + [np.eye(2, 1, dtype=complex)[None]] * (n_qubits - len(chain))], 0.0
-    for pulse in pulses:
-        state, cut = chains.apply(pulse, states[-1], *truncation)
-        states, lost = [*states, state], lost + cut
-    return states, lost
+    truncation: _Truncation, pulses: _Operators, chain: chains.Chain
+) -> tuple[list[chains.Chain], float, _Truncation]:
+    """The state before each pulse and after the last, the weight that was cut, and how to cut the costate."""
+    n_qubits, precision = pulses.matrices.shape[2], np.finfo(pulses.matrices.dtype)
+    start = chain + [np.eye(2, 1, dtype=complex)[None]] * (n_qubits - len(chain))
+    # The norm shows what a sketch missed, which the singular values cannot.
+    rounding = len(pulses.counts) * (10.0 ** (1 - _DIGITS) + 10 * n_qubits * float(precision.eps))
+    is_branched = len(chain) > _SHORT_CHAIN and max(map(len, chain)) > 1
+    for careful in (True,) if is_branched else (False, True):
+        states, lost, truncation = [start], 0.0, truncation._replace(careful=careful)
+        for pulse in pulses.each():
+            state, cut = chains.apply(pulse, states[-1], *truncation)
+            states, lost = [*states, state], lost + cut
+        missing = 1 - chains.squared_norm(states[-1]) / chains.squared_norm(start)
+        if missing <= 2 * max(lost, truncation.budget * len(pulses.counts)) + rounding:
+            return states, max(lost, missing - rounding), truncation
+    if truncation.max_bond is None:
+        raise ValueError(
+            f"The matrix-product engine lost {missing:.1e} of the state. Make the input right-canonical."
+        )
+    return states, missing, truncation
 
 
 def _values(
     truncation: _Truncation, pulses: _Operators, observables: _Operators, tensors: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    real, observed = np.finfo(tensors.dtype).dtype, observables.each()
-    states, lost = _evolve(
-        truncation, pulses.each(), chains.unpadded(np.asarray(tensors))[0], observed[0].shape[1]
-    )
+    real = np.finfo(tensors.dtype).dtype
+    states, lost, _ = _evolve(truncation, pulses, chains.unpadded(np.asarray(tensors))[0])
     first, norm = (chains.squared_norm(states[k]) for k in (0, -1))
-    values = [chains.bracket(states[-1], each, states[-1]).real * first / norm for each in observed]
-    # The norm also shows what a sketch missed, which the singular values cannot.
-    return np.array(values, real), np.array(max(lost, 1 - norm / first) if real == np.float64 else lost, real)
+    values = [chains.bracket(states[-1], each, states[-1]).real * first / norm for each in observables.each()]
+    return np.array(values, real), np.array(lost, real)
 
 
 def _gradients(
@@ -181,7 +193,7 @@ def _gradients(
 ) -> tuple[np.ndarray, ...]:
     steps, observed, weights = pulses.each(), observables.each(), np.asarray(cotangent, float)
     chain, used = chains.unpadded(np.asarray(tensors))
-    states, _ = _evolve(truncation, steps, chain, observed[0].shape[1])
+    states, _, truncation = _evolve(truncation, pulses, chain)
     of_pulses, of_observables, of_tensors = (
         np.zeros(each.shape, each.dtype) for each in (pulses.matrices, observables.matrices, tensors)
     )

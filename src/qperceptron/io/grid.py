@@ -20,13 +20,13 @@ Row = tuple[int, list[str]]  # the line number and the cells
 
 
 def split_table(
-    text: str, label: str | None, columns: Sequence[str] = (), separators: str = _SEPARATORS
+    text: str, label: str | None, columns: Sequence[str] = (), separator: str | None = None
 ) -> tuple[list[str] | None, list[Row], str]:
     """The header, if any, rows of one length, and their separator. Titles, comments and empty columns go.
 
     `label` and `columns` are names that the header is expected to hold.
     """
-    rows, separator = _split_cells(text, separators)
+    rows, separator = _split_cells(text, separator or _SEPARATORS)
     header_at, start = _find_header(rows, label, columns)
     data = [(line, row) for line, row in rows[start:] if not _is_comment(row)]
     if not data:

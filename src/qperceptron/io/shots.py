@@ -1,9 +1,10 @@
 """Measured shots, from the result files of Braket, Bloqade, Pulser and Qiskit."""
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,19 +26,21 @@ class Run:
         dropped: The number of shots left out, because their loading was not the programmed filling.
         failed: The number of shots that the device marked as failed.
         parameters: The run's swept values and other notes.
+        unfinished: The number of runs in the same file that have no result, and so were left out.
     """
 
     bits: np.ndarray
     dropped: int = 0
     failed: int = 0
     parameters: dict[str, Any] = field(default_factory=dict)
+    unfinished: int = 0
 
 
 def read_shots(source: Any, *, tool: str | None = None) -> list[Run]:
     """The runs in a result file, in its order. `docs/hardware.md` gives the formats.
 
     Args:
-        source: The path of a JSON file, its content, or a result from Braket's SDK.
+        source: The path of a JSON file, its content, or a result from Braket's or Pulser's SDK.
         tool: "pulser" or "qiskit". Counts by bit string need it, since the two order their bits differently.
 
     Examples:
@@ -63,12 +66,13 @@ def read_shots(source: Any, *, tool: str | None = None) -> list[Run]:
         raise
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
-    if not runs:
+    if not (finished := [run for run in runs if run is not None]):
         raise ValueError(f"{name} holds no finished run.")
-    return runs
+    return [replace(run, unfinished=len(runs) - len(finished)) for run in finished]
 
 
-def _runs(content: Any, tool: str | None) -> Iterator[Run]:
+def _runs(content: Any, tool: str | None) -> Iterator[Run | None]:
+    """None stands for a run without a result."""
     if hasattr(content, "measurements"):
         shots = [
             (shot.status.value == "Success", shot.pre_sequence, shot.post_sequence)
@@ -76,16 +80,19 @@ def _runs(content: Any, tool: str | None) -> Iterator[Run]:
         ]
         action = getattr(content.additional_metadata, "action", None)
         yield _from_images(shots, action and action.setup.ahs_register.filling)
+    elif hasattr(content, "to_abstract_repr"):
+        yield from _runs(json.loads(content.to_abstract_repr()), tool)
     elif not isinstance(content, Mapping) or not content:
         raise ValueError("a result must be a JSON object that is not empty, or a list of them.")
     elif "measurements" in content:
         yield _braket(content)
+    elif "tagmap" in content:  # Pulser's `Results`, whose last bit strings are the final ones
+        yield Run(_from_counts(content["results"][content["tagmap"]["bitstrings"]][-1], "pulser"))
     elif len(content) == 1 and next(iter(content)).startswith("bloqade."):
         yield from _bloqade(content)
     elif key := next((key for key in _COUNTS_KEYS if key in content), None):
         notes = {name: value for name, value in content.items() if isinstance(value, str | int | float)}
-        if content[key] is not None:
-            yield Run(_from_counts(content[key], tool), parameters=notes)
+        yield None if content[key] is None else Run(_from_counts(content[key], tool), parameters=notes)
     elif all(isinstance(key, str) and not key.strip("01 ") for key in content):
         yield Run(_from_counts(content, tool))
     elif "hamiltonian" in content or "operations" in content:
@@ -108,12 +115,13 @@ def _braket(content: Mapping[str, Any]) -> Run:
     return _from_images(shots, action and action["setup"]["ahs_register"]["filling"])
 
 
-def _bloqade(content: Mapping[str, Any]) -> Iterator[Run]:
+def _bloqade(content: Mapping[str, Any]) -> Iterator[Run | None]:
     (batch,) = content.values()
     for _, wrapped in batch["tasks"]:
         (task,) = wrapped.values()
         outputs = (task.get("task_result_ir") or {}).get("shot_outputs")
         if not outputs:
+            yield None
             continue
         shots = [
             (shot["shot_status"] == "Completed", shot["pre_sequence"], shot["post_sequence"])

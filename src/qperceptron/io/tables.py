@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from qperceptron.limits import check_fits
 _MEMORY_PER_BYTE = 30
 _IDENTIFIER = re.compile(r"#|no\.?|nr\.?|index|row|(.*[ _.-])?id", re.IGNORECASE)
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas and R write it
+_DECIMAL_COMMAS = re.compile(r"[^,\n]*\n?(\s*+[-+]?\d++(,\d++)?+)*+\s*")  # one column, perhaps with a name
 _LEAST_COUNTED = 10
 _MOST_CLASSES = 20
 
@@ -59,10 +59,10 @@ def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool, 
             f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or use a file that ends in .npz.'
         ) from None
     try:
-        split = partial(split_table, text, label or like.label_name, like.columns or ())
-        grid = split()
-        if like.width == 1 and grid[2] == "," and like.separator not in (None, ",") and "." not in text:
-            grid = split(separators=like.separator)  # one column, with decimal commas
+        is_column = like.width == 1 and like.separator != "," and _DECIMAL_COMMAS.fullmatch(text)
+        grid = split_table(
+            text, label or like.label_name, like.columns or (), like.separator if is_column else None
+        )
         return _read_columns(*grid, label, like, labelled, needs_labels)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None

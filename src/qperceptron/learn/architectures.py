@@ -39,13 +39,32 @@ def choose_route(route: str, encoding: str, device: Device | None) -> str | None
     return route
 
 
+def check_native(settings: dict[str, Any]) -> None:
+    """Refuse what the native route would ignore."""
+    given = [name for name in ("n_layers", "n_qubits") if settings[name] is not None]
+    given += ["taus"] * (settings["taus"] is not None and np.size(settings["taus"]) > 1)
+    given += ["model"] * (not isinstance(settings["model"], NativePerceptron | None))
+    if given:
+        raise DeviceError(
+            f"The native route cannot take this `{given[0]}`: it has an atom for each column, and one pulse, "
+            'whose duration is the one time in `taus`. The routes "bits" and "shelving" run true perceptrons.'
+        )
+
+
 def starting_model(
     given: Any, plan: Plan, width: int, device: Device | None, rng: np.random.Generator
 ) -> Model:
     """`width` is the number of features, or of input qubits. `given` is the user's model, if any."""
     if given is None and plan.route == "native":
         carrier = "filling" if plan.encoding == "bits" else None
-        return NativePerceptron.random(width, plan.n_outputs, device=device, carrier=carrier, seed=rng)
+        return NativePerceptron.random(
+            width,
+            plan.n_outputs,
+            device=device,
+            carrier=carrier,
+            duration=float(np.ravel(plan.taus)[0]),
+            seed=rng,
+        )
     uploads, model = plan.encoding == "features", given
     if model is None:
         model = _random_perceptron(plan.n_qubits if uploads else width, plan, rng)

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qperceptron.learn.observing import UNCOUPLED
+
 _MANY_INPUTS = 14  # from here on, each step is costly enough to economise
 _ROWS_PER_INPUT_FOR_TWO_OUTPUTS = 50
+_PAST_STATE_VECTORS = 20
 _WORK = 10**9  # amplitudes times layers, over all steps: some seconds on two cores
 _DECAYS = (0.1, 0.4, 1.2, 3.0, 7.0, 15.0, 30.0, 60.0, 150.0)
 
@@ -60,12 +63,13 @@ class Plan:
 
 def plan(problem: Problem, settings: dict[str, Any]) -> Plan:
     """The defaults for this problem, overridden by the `settings` that are not None."""
+    is_shallow = settings.get("n_layers") in (None, 1)
     if problem.route is not None:
         chosen = _for_device(problem)
     elif problem.encoding == "features":
         chosen = _for_features(problem)
-    elif problem.are_products and problem.width >= _MANY_INPUTS:
-        chosen = _for_wide_products(problem)
+    elif problem.are_products and problem.width >= (_MANY_INPUTS if is_shallow else _PAST_STATE_VECTORS):
+        chosen = _for_wide_products(problem, is_shallow)
     else:
         chosen = _for_states(problem)
     if settings.get("reservoir"):
@@ -73,7 +77,9 @@ def plan(problem: Problem, settings: dict[str, Any]) -> Plan:
     if problem.only_outputs:
         chosen = replace(chosen, measure="outputs")
     if not settings.get("entangled", True) and chosen.measure == "outputs":
-        chosen = replace(chosen, measure="qubits")  # or nothing would reach the readout
+        # Otherwise nothing would reach the readout.
+        is_wide = problem.are_products and problem.width >= _MANY_INPUTS
+        chosen = replace(chosen, measure=UNCOUPLED if is_wide else "qubits")
     if settings.get("shots"):
         chosen = replace(chosen, gradient="shift", decays=(), steps=min(chosen.steps, 100))
     if settings.get("gradient") == "spsa":
@@ -114,11 +120,11 @@ def _for_states(problem: Problem) -> Plan:
     )
 
 
-def _for_wide_products(problem: Problem) -> Plan:
+def _for_wide_products(problem: Problem, is_shallow: bool) -> Plan:
     """One layer, whose cost is linear in the inputs, with many outputs in place of depth."""
     return Plan(
         n_layers=1,
-        n_outputs=max(8, problem.n_scores),
+        n_outputs=max(8, problem.n_scores) if is_shallow else 1,
         taus=_even_times(2),
         weight_decay=2.0 if problem.encoding == "bits" else 0.2,
         batch_size=32,

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from qperceptron import rydberg
 from qperceptron.io import Run
 from qperceptron.io.files import PathLike
-from qperceptron.learn import architectures, batches, defaults, encodings, modelfile, ridge
+from qperceptron.learn import architectures, batches, defaults, encodings, modelfile, readback, ridge
 from qperceptron.learn.base import QPBase
 from qperceptron.learn.checkpoints import Checkpoint
 from qperceptron.learn.fitting import Fitter, Network
@@ -98,26 +98,12 @@ class QPEstimator(QPBase):
         """Predictions from values like those of `expectations`, however they were measured."""
         raise NotImplementedError
 
-    def measured_values(self, runs: list[Run]) -> np.ndarray:
+    def measured_values(self, runs: Run | list[Run]) -> np.ndarray:
         """Values for `predict_from`, from the shots of exported programs, in the programs' order."""
         check_is_fitted(self)
-        observer = Observer(self.measure_)
-        n_times, n_bits = observer.shape(self.model_)[0], observer.n_measured(self.model_)
-        if not runs or len(runs) % n_times:
-            raise ValueError(
-                f"Each row has {n_times} programs, one for each time, but there are {len(runs)} runs."
-            )
-        shares = np.zeros((len(runs), 2**n_bits))
-        for k, run in enumerate(runs):
-            if not n_bits <= run.bits.shape[1] <= Observer("qubits").n_measured(self.model_):
-                raise ValueError(
-                    f"Run {k + 1} has {run.bits.shape[1]} sites, so it is not of this model's programs."
-                )
-            if not len(run.bits):
-                raise ValueError(f"Run {k + 1} has no shot left: {run.dropped} were loaded wrongly.")
-            strings = run.bits[:, -n_bits:] @ (1 << np.arange(n_bits)[::-1])
-            shares[k] = np.bincount(strings, minlength=2**n_bits) / len(strings)
-        return observer.from_frequencies(shares.reshape(-1, n_times, 2**n_bits))
+        return readback.values(
+            self.model_, Observer(self.measure_), [runs] if isinstance(runs, Run) else runs
+        )
 
     def export(
         self, X: Any, target: str | None = None, *, device: Any = None, **options: Any
@@ -131,6 +117,7 @@ class QPEstimator(QPBase):
             model = model.model
         if device is None and target != "qasm":
             device = self.device_
+            options.setdefault("route", self.route)
         result = rydberg.export(
             model, inputs, target, device=device, all_qubits=self.measure_ != "outputs", **options
         )
@@ -206,6 +193,8 @@ class QPEstimator(QPBase):
         )
         settings = self.get_params(deep=False)
         plan = defaults.plan(problem, settings)
+        if route == "native":
+            architectures.check_native(settings)
         checkpoint = (
             None
             if self.checkpoint is None

@@ -11,7 +11,7 @@ from qperceptron.io.archives import Format
 from qperceptron.io.files import PathLike
 from qperceptron.learn import packing
 from qperceptron.learn.encodings import ENCODINGS, Encoder
-from qperceptron.learn.observing import MEASURES, Observer
+from qperceptron.learn.observing import MEASURES, UNCOUPLED, Observer
 from qperceptron.learn.readouts import Readout
 from qperceptron.rydberg import Device, Noise
 
@@ -111,7 +111,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray], estimators: 
     if (
         header["estimator"] not in estimators
         or header["encoding"] not in ENCODINGS
-        or header["measure"] not in MEASURES
+        or header["measure"] not in (*MEASURES, UNCOUPLED)
     ):
         raise ValueError(f"it holds a {header['estimator']} with the encoding {header['encoding']!r}")
     settings = dict(header["settings"])

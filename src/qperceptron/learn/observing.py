@@ -1,17 +1,21 @@
 """What a readout sees of any kind of model."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
+from qperceptron.engines import gates
 from qperceptron.learn import shots
-from qperceptron.model import Perceptron, Reuploading, Stack, sampling
+from qperceptron.model import Perceptron, Reuploading, Stack, lowering, sampling
 from qperceptron.model.states import z_signs
 from qperceptron.rydberg.layered import RydbergPerceptron
 from qperceptron.rydberg.native import NativePerceptron
 
 MEASURES = ("outputs", "qubits", "probabilities")
+UNCOUPLED = "uncoupled qubits"  # "qubits" for product states and zero couplings, which need no engine
 Model = Perceptron | Reuploading | Stack | RydbergPerceptron | NativePerceptron
 
 _TRAINING_DRAWS, _PREDICTION_DRAWS = 4, 128
@@ -105,6 +109,8 @@ class Observer:
         self, model: Perceptron, states: Any, key: jax.Array, options: dict[str, Any]
     ) -> jax.Array:
         n_qubits, n_measured = model.n_inputs + model.n_outputs, self.n_measured(model)
+        if self.measure == UNCOUPLED:
+            return self._with_shots(_uncoupled_means(model, states), key)
         if self.shots is not None and self.shift:
             return self.from_frequencies(
                 shots.frequencies(model, states, n_measured, self.shots, key, **options)
@@ -125,3 +131,17 @@ class Observer:
 
     def _with_shots(self, means: jax.Array, key: jax.Array) -> jax.Array:
         return means if self.shots is None else sampling.with_shot_noise(means, self.shots, key)
+
+
+def _uncoupled_means(model: Perceptron, states: Any) -> jax.Array:
+    """<Z> of every qubit, where each turns on its own."""
+    arrays = model.arrays()
+    fields = jnp.stack([arrays["drive"], 0 * arrays["drive"], -arrays["detuning"]], -1)
+    fields = jnp.pad(fields, ((0, 0), (model.n_inputs, 0), (0, 0)))
+    pulses = gates.from_field(fields[:, None] * arrays["taus"][None, :, None, None])
+    first, second = lowering.rotations(arrays["angles"])
+    whole = reduce(gates.compose, gates.compose(second, gates.compose(pulses, first))[::-1])
+    outputs = jnp.zeros((len(states), model.n_outputs, 2), whole.dtype).at[..., 0].set(1)
+    qubits = jnp.concatenate([states.amplitudes, outputs], 1)
+    ones = (gates.to_matrices(whole)[None, ..., 1, :] * qubits[:, None]).sum(-1)
+    return 1 - 2 * (ones.real**2 + ones.imag**2)

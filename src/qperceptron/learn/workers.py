@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from typing import Any
 
 import joblib
@@ -17,12 +17,12 @@ def fit_and_score(name: str, estimator: Any, arrays: tuple[Any, ...]) -> tuple[s
     X_train, y_train, X_test, y_test = arrays
     try:
         estimator.fit(X_train, y_train)
-    except (ValueError, MemoryError) as error:
-        return name, {"error": " ".join(str(error).split()) or "Out of memory."}
-    numbers = {
-        "test_score": estimator.score(X_test, y_test),
-        "train_score": estimator.score(X_train, y_train),
-    }
+        numbers = {
+            "test_score": estimator.score(X_test, y_test),
+            "train_score": estimator.score(X_train, y_train),
+        }
+    except Exception as error:  # one run must not end the others
+        return name, {"error": " ".join(str(error).split()) or type(error).__name__}
     if len(estimator.loss_curve_):
         numbers["loss"] = estimator.loss_curve_[-1]
     rounded = {key: float(f"{value:.6g}") for key, value in numbers.items()}
@@ -60,3 +60,7 @@ def run(
                 yield future.result()
             except distributed.KilledWorker:
                 yield futures[future], {"error": "Every worker that tried this run was killed."}
+            except CancelledError:
+                raise OSError(
+                    f"The scheduler {scheduler} was lost. Run again: finished runs are kept."
+                ) from None

@@ -80,11 +80,17 @@ def choose(model: Any, states: States, strings: tuple[PauliString, ...], name: s
     if name == "auto" and not fits(best.memory) and not isinstance(states, DensityMatrices):
         raise TooLargeError(
             f"No engine can run {model.n_layers} layers on {model.n_inputs} inputs and {model.n_outputs} "
-            f"outputs in the free memory. {'. '.join(map(str, found))}. {_WAYS_OUT}"
+            f"outputs. {'. '.join(map(str, found))}. {_WAYS_OUT}"
         )
     if best.engine == "mps":
         check_fits(best.memory, f"{model.n_layers} layers on a chain of {model.n_inputs} inputs", _WAYS_OUT)
     return best.engine
+
+
+def explain(model: Any, states: States, strings: tuple[PauliString, ...]) -> str:
+    found = options(model, states, strings)
+    verdict = f"The engine is {found[0].engine}." if fits(found[0].memory) else "No engine can run this."
+    return "\n".join([verdict, *(f"  {option}" for option in found)])
 
 
 def check_chain(model: Any, states: States, strings: tuple[PauliString, ...]) -> None:
@@ -95,9 +101,9 @@ def check_chain(model: Any, states: States, strings: tuple[PauliString, ...]) ->
 
 
 _WAYS_OUT = (
-    "At any number of inputs, product states fit with one layer, or with two and one output. "
-    "Deeper circuits need smaller couplings times tau, a larger `tolerance`, or `expect_truncated` with a "
-    "`max_bond`."
+    "At any number of inputs, product states fit with one layer, or with two and one output, if only outputs "
+    "are measured and couplings times tau are about 1 / sqrt(N). Other jobs need smaller couplings, a larger "
+    "`tolerance`, or `expect_truncated` with a `max_bond`."
 )
 
 
@@ -142,7 +148,7 @@ def _expansion(model: Any, states: States, strings: tuple[PauliString, ...], arr
     obstacles += ["it takes only `ProductStates`"] * (not isinstance(states, ProductStates))
     # Few states reach the largest field. It counts where a state vector is a safe alternative.
     offset = 0 if arrays is None else abs(arrays["taus"]).max() * abs(arrays["detuning"]).max()
-    area = largest if model.n_inputs < 24 else min(largest, math.hypot(offset + 3 * spread, drive))
+    area = largest if model.n_inputs < 28 else min(largest, math.hypot(offset + 3 * spread, drive))
     tiles = 1 + bands.tiles_needed(area, 8)
     if not obstacles and tiles > expansion.MAX_TILES[model.n_layers]:
         obstacles.append("the fields times tau are too large")

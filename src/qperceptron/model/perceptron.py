@@ -199,8 +199,7 @@ class Perceptron(Splittable):
     def explain(self, states: Any, *, observables: Observables | None = None) -> str:
         """Which engine `expect` picks for these states, and what each would cost."""
         measurement = Measurement.of(observables, self.n_inputs, self.n_outputs)
-        found = engine_choice.options(self, as_states(states, self.n_inputs), measurement.strings)
-        return "\n".join([f"The engine is {found[0].engine}.", *(f"  {option}" for option in found)])
+        return engine_choice.explain(self, as_states(states, self.n_inputs), measurement.strings)
 
     def evolve(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
         """Final amplitudes, shape `(B, T, 2**(N + M))`, global phase included.

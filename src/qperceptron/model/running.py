@@ -23,6 +23,7 @@ from qperceptron.model.states import (
     as_states,
     as_vectors,
     count_inputs,
+    weights,
 )
 
 _einsum = partial(jnp.einsum, precision="highest")
@@ -40,7 +41,8 @@ def expect(program: Program, states: States, measurement: Measurement, engine: s
 def expect_expanded(
     program: Program, states: ProductStates, measurement: Measurement, tolerance: float
 ) -> jax.Array:
-    program, (amplitudes,) = _same_precision(program, (states.amplitudes,))
+    program, states = _same_precision(program, states)
+    amplitudes = jnp.asarray(states.amplitudes)
     return measurement.combine(expansion.expect(program, amplitudes, measurement.strings, tolerance))
 
 
@@ -128,10 +130,10 @@ def _same_precision(program: Program, states: Any) -> tuple[Program, Any]:
     """Single precision if every floating-point array has it, else double."""
     floating = [array for array in jax.tree.leaves((program, states)) if array.dtype.kind in "fc"]
     complex_type = jnp.result_type(*floating, jnp.complex64)
-    return (
-        jax.tree.map(lambda array: array.astype(jnp.finfo(complex_type).dtype), program),
-        jax.tree.map(lambda array: array.astype(complex_type), states),
-    )
+    states = jax.tree.map(lambda array: array.astype(complex_type), states)
+    if isinstance(states, ProductStates):  # or the rounding of each qubit would compound
+        states = jax.tree.map(lambda qubits: qubits * weights(states)[..., None] ** -0.5, states)
+    return jax.tree.map(lambda array: array.astype(jnp.finfo(complex_type).dtype), program), states
 
 
 def _check_fits(program: Program, n_states: int, engine: str, outputs: int) -> None:

@@ -14,6 +14,7 @@ from qperceptron.rydberg.noise import QUIET, Noise
 
 _MHZ = 2 * math.pi
 _UNLIMITED = math.inf
+_PLAUSIBLE = 1e5  # rad/us
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +65,9 @@ class Device:
                 raise ValueError(
                     f"A device's `{name}` must be positive and finite, got {getattr(self, name)!r}."
                 )
+
+        if self.max_rabi > _PLAUSIBLE or self.max_detuning > _PLAUSIBLE or self.c6 < 1:
+            raise ValueError("A device's figures must be in rad/us, us and um, not in SI units.")
 
     @classmethod
     def from_pulser(cls, device: Any) -> "Device":
@@ -236,10 +240,29 @@ def _stock(name: Any) -> Device:
     return _BY_NAME[str(name).lower()]
 
 
+def _within_stock(device: Device) -> Device:
+    """Sequences are built for Pulser's own device, so a changed copy may only be stricter."""
+    if device.pulser is None or device.pulser not in _PULSER_STOCK:
+        return device
+    for name, stock in vars(_stock(device.pulser)).items():
+        own = getattr(device, name)
+        is_ceiling = name.startswith("max_") or name in ("local_detuning", "local_rabi")
+        if (
+            (name == "c6" and own != stock)
+            or (is_ceiling and abs(own) > abs(stock))
+            or (name.startswith("min_") and own < stock)
+        ):
+            raise ValueError(
+                f"Pulser's {device.pulser} has `{name}` {stock:g}, and {own:g} would not run on it. Make the "
+                "device in Pulser, and give that or its JSON."
+            )
+    return device
+
+
 def get_device(device: Any) -> Device:
     """A `Device` from itself, a name in `DEVICES`, a Pulser device, or the path of our JSON or Pulser's."""
     if isinstance(device, Device):
-        return device
+        return _within_stock(device)
     if hasattr(device, "to_abstract_repr"):
         return Device.from_pulser(device)
     if str(device).lower() in _BY_NAME or not Path(str(device)).is_file():
@@ -249,7 +272,7 @@ def get_device(device: Any) -> Device:
         if not isinstance(content, dict) or not isinstance(content.get("noise", {}), dict):
             raise ValueError("It must hold one JSON object, and its `noise` another.")
         if "channels" not in content:
-            return Device.from_dict({"name": Path(device).stem} | content)
+            return _within_stock(Device.from_dict({"name": Path(device).stem} | content))
         pulser = require("pulser", "pulser")
         try:
             return Device.from_pulser(

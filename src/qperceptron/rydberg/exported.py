@@ -38,6 +38,7 @@ class Export:
             "compiled" and "noisy". A Pulser device with limited bandwidth adds "modulated".
         figure: The atoms and pulses of the first program; None for a circuit.
         predictions: From an estimator, what it predicts from each of `outputs`.
+        further_error: The largest gap between compiled and ideal outputs in a sample of the later rows.
     """
 
     target: str
@@ -47,6 +48,7 @@ class Export:
     outputs: dict[str, np.ndarray] = field(repr=False)
     figure: Figure | None = field(repr=False)
     predictions: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    further_error: float = 0.0
 
     def programs(self) -> list[Any]:
         """As Pulser sequences, as Braket's `AnalogHamiltonianSimulation`, or for circuits as text."""
@@ -56,7 +58,8 @@ class Export:
 
     def error(self) -> float:
         """The largest gap between the compiled and the ideal outputs."""
-        return float(abs(self.outputs.get("compiled", self.outputs["ideal"]) - self.outputs["ideal"]).max())
+        gaps = abs(self.outputs.get("compiled", self.outputs["ideal"]) - self.outputs["ideal"])
+        return max(float(gaps.max()), self.further_error)
 
     def comparison(self) -> tuple[list[str], list[list[str]]]:
         """The outputs side by side: a header, and a line for each program. Rows count from 1."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from qperceptron.model.arrays import as_numbers, check_positive, in_double
 from qperceptron.model.states import as_states, as_vectors
 from qperceptron.rydberg import bit_route, pictures, shelving
 from qperceptron.rydberg.braket_format import braket_json
-from qperceptron.rydberg.compliance import DeviceError
+from qperceptron.rydberg.compliance import DeviceError, check
 from qperceptron.rydberg.devices import Device, get_device
 from qperceptron.rydberg.exported import Export
 from qperceptron.rydberg.layered import RydbergPerceptron, as_perceptron
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 TARGETS = ("braket", "pulser", "qasm")
 PREVIEW_ROWS = 8
+_FURTHER_ROWS = {"bits": 56, "shelving": 4}  # that are checked against the tolerance, but not shown
 _DRAWS = 128
 _PROGRAM_BYTES = 1 << 17
 _RETRAIN = 'Train for the device from the start: `train --device NAME`, or `QPClassifier(device="NAME")`.'
@@ -45,6 +47,7 @@ def export(
     target: str | None = None,
     *,
     device: Any = None,
+    route: str = "auto",
     noise: Noise | None = None,
     tolerance: float = 0.05,
     offsets: Any = None,
@@ -58,6 +61,7 @@ def export(
         target: "braket", "pulser" or "qasm". By default, the device's own.
         device: As in `get_device`. By default, a native model's own; else Aquila, or for the target "pulser",
             the first stock device that can run the model.
+        route: Where a device has both, "bits" or "shelving". "auto" takes shelving, which is more exact.
         noise: For the noisy outputs. By default, the device's.
         tolerance: The export is refused if a compiled <Z> is further than this from the ideal one.
         offsets: As in `Perceptron.expect`.
@@ -73,39 +77,58 @@ def export(
     check_positive(tolerance, "tolerance")
     check_fits(_PROGRAM_BYTES * len(inputs), f"Programs for {len(inputs)} rows", "Export fewer at a time.")
     model = jax.tree.map(lambda array: jnp.asarray(array, float), model)
+    if route not in ("auto", "native", "bits", "shelving"):
+        raise ValueError(f'`route` must be "auto", "native", "bits" or "shelving", got {route!r}.')
     if target == "qasm":
+        if device is not None or noise is not None:
+            raise ValueError('The target "qasm" takes no device and no noise: its circuits are exact.')
         return _circuits(model, inputs, offsets, all_qubits)
     if all_qubits:
         raise DeviceError(
             f'This model reads its input qubits too, which only the target "qasm" can. {_RETRAIN}'
         )
-    chosen = _choose_device(model, target, device)
-    own = "braket" if chosen.pulser is None else "pulser"
-    if target not in (None, own):
-        raise DeviceError(f'{chosen.name} takes the target "{own}", not "{target}".')
-    noise = replace(chosen.noise if noise is None else noise, shots=None)
+    *others, last = _devices(model, target, device)
+    for each in others:
+        with suppress(DeviceError):
+            return _on_device(model, inputs, offsets, each, target, route, noise, tolerance)
+    return _on_device(model, inputs, offsets, last, target, route, noise, tolerance)
+
+
+def _devices(model: Model, target: str | None, device: Any) -> list[Device]:
+    if device is not None:
+        return [get_device(device)]
     if isinstance(model, NativePerceptron):
-        result = _native(model, inputs, chosen, noise)
+        return [model.device]
+    return list(map(get_device, ["weighted-analog", "digital-analog"] if target == "pulser" else ["aquila"]))
+
+
+def _on_device(
+    model: Model,
+    inputs: Any,
+    offsets: Any,
+    device: Device,
+    target: str | None,
+    route: str,
+    noise: Noise | None,
+    tolerance: float,
+) -> Export:
+    own = "braket" if device.pulser is None else "pulser"
+    if target not in (None, own):
+        raise DeviceError(f'{device.name} takes the target "{own}", not "{target}".')
+    noise = replace(device.noise if noise is None else noise, shots=None)
+    if isinstance(model, NativePerceptron):
+        result = _native(model, inputs, device, noise)
     else:
-        result = _layered(model, as_states(inputs, model.n_inputs), offsets, chosen, noise)
+        result = _layered(model, as_states(inputs, model.n_inputs), offsets, device, route, noise)
     if result.error() > tolerance:
+        shelving_too = ' Shelving on "digital-analog" is more exact.' * (result.route == "bits")
         raise DeviceError(
-            f"On {chosen.name}, the {result.route} route misses the ideal <Z> by up to {result.error():.3f}, "
+            f"On {device.name}, the {result.route} route misses the ideal <Z> by up to {result.error():.3f}, "
             f"which is more than the tolerance of {tolerance:g}. Cross-talk grows with the number of inputs "
-            f"and with couplings times tau. Raise the tolerance, or use the native route. {_RETRAIN}"
+            f"and with couplings times tau.{shelving_too} Raise the tolerance, or use the native route. "
+            + _RETRAIN
         )
     return result
-
-
-def _choose_device(model: Model, target: str | None, device: Any) -> Device:
-    if device is not None:
-        return get_device(device)
-    if isinstance(model, NativePerceptron):
-        return model.device
-    if target != "pulser":
-        return get_device("aquila")
-    weighted = get_device("weighted-analog")
-    return get_device("digital-analog") if bit_route.obstacles(as_perceptron(model), weighted) else weighted
 
 
 def _circuits(model: Model, inputs: Any, offsets: Any, all_qubits: bool) -> Export:
@@ -142,24 +165,32 @@ def _native(model: NativePerceptron, inputs: Any, device: Device, noise: Noise) 
     values = model.check(inputs)
     ideal = replace(model, noise=QUIET).expect(values[:PREVIEW_ROWS])
     schedule = jit(NativePerceptron.schedule)
+    try:
+        check(schedule(model, values[0]), device)
+    except DeviceError as error:
+        raise DeviceError(f"{error} {_RETRAIN}", error.reasons) from None
     return _analog(
         "native", [lambda row: schedule(model, row)], np.asarray(values), np.asarray(ideal), device, noise
     )
 
 
 def _layered(
-    model: Perceptron | RydbergPerceptron, states: Any, offsets: Any, device: Device, noise: Noise
+    model: Perceptron | RydbergPerceptron, states: Any, offsets: Any, device: Device, route: str, noise: Noise
 ) -> Export:
     plain, is_product = as_perceptron(model), isinstance(states, ProductStates)
     are_bits = is_product and not np.prod(as_numbers(states.amplitudes, "inputs"), -1).any()
     of_model = ["it needs a coupling that acts for a positive time"] * bool((plain.taus <= 0).any())
     of_model += ["it cannot upload data into the rotations"] * (offsets is not None)
     reasons = {
-        "bits": bit_route.obstacles(plain, device) + ["it takes only bits"] * (not are_bits) + of_model,
+        "bits": bit_route.obstacles(plain, device)
+        + ["it takes only bits, as `ProductStates.from_bits`"] * (not are_bits)
+        + of_model,
         "shelving": shelving.obstacles(plain, device)
         + ["it takes only product states"] * (not is_product)
         + of_model,
     }
+    for name in reasons.keys() - {route} if route in reasons else ():
+        reasons[name].append(f"the {route} route was asked for")
     if all(reasons.values()):
         shelves = is_product and not of_model and not shelving.obstacles(plain, get_device("digital-analog"))
         ways = ['The device "digital-analog" can run it by shelving.'] * shelves
@@ -172,8 +203,33 @@ def _layered(
     ideal, amplitudes = np.asarray(model.expect(states[:PREVIEW_ROWS])), np.asarray(states.amplitudes)
     if reasons["shelving"]:
         routes = [bit_route.compile_layer(plain, tau, device).schedule for tau in plain.taus.tolist()]
-        return _analog("bits", routes, amplitudes[..., 1] != 0, ideal, device, noise)
-    return _shelved(model, states, ideal, device, noise)
+        bits = amplitudes[..., 1] != 0
+        result = _analog("bits", routes, bits, ideal, device, noise)
+
+        def compiled(row: int, time: int) -> Any:
+            final = routes[time](bits[row]).evolve(tolerance=bit_route.PREVIEW_TOLERANCE)
+            return 1 - 2 * np.sum(abs(np.asarray(final)[1::2]) ** 2)
+    else:
+        by_time = [shelving.compile_layers(model, time, device) for time in range(ideal.shape[1])]
+        result = _shelved(by_time, states, ideal, device, noise)
+
+        def compiled(row: int, time: int) -> Any:
+            return shelving.emulate(by_time[time].sequence(amplitudes[row]))
+
+    if not len(rows := _further_rows(amplitudes, _FURTHER_ROWS[result.route])):
+        return result
+    wanted = np.asarray(model.expect(states[rows]))[..., 0]
+    gaps = [abs(compiled(rows[k], time) - value) for (k, time), value in np.ndenumerate(wanted)]
+    return replace(result, further_error=float(max(gaps)))
+
+
+def _further_rows(amplitudes: np.ndarray, count: int) -> np.ndarray:
+    """Different rows past the first ones, spread from the least to the most excited."""
+    excited = abs(amplitudes[..., 1]) ** 2
+    rows = np.unique(excited, axis=0, return_index=True)[1]
+    rows = rows[rows >= PREVIEW_ROWS]
+    rows = rows[np.argsort(excited[rows].sum(1))]
+    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)]
 
 
 def _analog(
@@ -217,13 +273,12 @@ def _pulser_json(sequence: Any) -> str:
 
 
 def _shelved(
-    model: Perceptron | RydbergPerceptron,
+    by_time: list[shelving.Compiled],
     states: ProductStates,
     ideal: np.ndarray,
     device: Device,
     noise: Noise,
 ) -> Export:
-    by_time = [shelving.compile_layers(model, time, device) for time in range(ideal.shape[1])]
     sequences = [each.sequence(qubits) for qubits in np.asarray(states.amplitudes) for each in by_time]
     compiled = np.reshape(list(map(shelving.emulate, sequences[: ideal.size])), ideal.shape)
     noisy = [
