@@ -96,7 +96,8 @@ def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
 
 def check_marks(columns: dict[str, Sequence[str]], lines: Sequence[int], separator: str) -> None:
     """Refuse a comma or a point that may separate thousands, as in 1,234."""
-    decimal, doubtful, mixed = {}, {}, set()
+    decimal, mixed = {}, set()
+    doubtful: dict[str, tuple[str, str]] = {}
     for column, cells in columns.items():
         joined = "\n".join(cells)
         for mark in (mark for mark in ",." if mark in joined):

@@ -12,7 +12,7 @@ _MANY_INPUTS = 14  # from here on, each step is costly enough to economise
 _ROWS_PER_INPUT_FOR_TWO_OUTPUTS = 50
 _PAST_STATE_VECTORS = 20
 _WORK = 10**9  # amplitudes times layers, over all steps: some seconds on two cores
-_DECAYS = (0.1, 0.4, 1.2, 3.0, 7.0, 15.0, 30.0, 60.0, 150.0)
+_DECAYS = (0.15, 0.8, 3.0, 7.0, 15.0, 30.0, 60.0, 150.0)
 
 
 class Problem(NamedTuple):
@@ -137,12 +137,12 @@ def _for_features(problem: Problem) -> Plan:
     several, many = problem.n_scores > 1, problem.n_scores > 4
     batch_size = 64 if problem.n_rows <= 20_000 else 256
     return Plan(
-        n_qubits=3 + several + many,
-        n_layers=3 if several else 4,
-        n_outputs=1,
+        n_qubits=4 + many,
+        n_layers=3 if several else 2,
+        n_outputs=1 if several else 3,
         taus=1.5 * _even_times(3) if many else _even_times(1),
         measure="probabilities" if several else "outputs",
-        weight_decay=7.0 if many else 3.0,
+        weight_decay=3.0 if several and not many else 7.0,
         decays=_DECAYS,
         batch_size=batch_size,
         steps=max(600, min(50 * problem.n_rows // batch_size, 3000)),

@@ -126,8 +126,8 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray], estimators: 
     estimator._check_settings()
     for name in "model", "encoder", "device", *["target_scaling"] * ("target_shape" in header):
         setattr(estimator, f"{name}_", packing.unpack(header[name], name, arrays))
-    for name in "measure", "weight_decay", "shots_used":
-        setattr(estimator, f"{name}_", header[name])
+    for name, kind in ("measure", str), ("weight_decay", float), ("shots_used", int):
+        setattr(estimator, f"{name}_", kind(header[name]))
     estimator.layout_ = Layout(**header["layout"])
     estimator.loss_curve_, estimator.validation_curve_ = arrays["loss_curve"], arrays["validation_curve"]
     if header["estimator"] == "QPClassifier":

@@ -18,6 +18,7 @@ from qperceptron.learn.batches import count_rows, take
 from qperceptron.model import Perceptron
 from qperceptron.model.splitting import Splittable
 
+_ROUNDING = 1e-13
 _SPSA_NUDGE = 0.1
 _SPSA_DECAY = 0.101  # Spall's exponent
 
@@ -95,6 +96,7 @@ def compiled_step(recipe: Recipe) -> Callable[..., tuple[list[jax.Array], jax.Ar
             value, gradient = _spsa(objective, parameters, _SPSA_NUDGE / (1 + count) ** _SPSA_DECAY, key)
         else:
             value, gradient = jax.value_and_grad(objective)(parameters)
+            gradient = _without_rounding(gradient)
         # Line searches, as in L-BFGS, need the extra arguments.
         updates, state = optax.with_extra_args_support(recipe.optimizer).update(
             gradient, state, parameters, value=value, grad=gradient, value_fn=objective
@@ -127,6 +129,12 @@ def _shared_out(recipe: Recipe, parameters: Any, constants: Any, batch: Any, key
     return jax.shard_map(
         share, mesh=mesh, in_specs=(whole, whole, whole, split, whole), out_specs=whole, check_vma=False
     )(parameters, constants, key, take(batch, slice(even)), take(batch, slice(even, None)))
+
+
+def _without_rounding(gradient: Any) -> Any:
+    """Adam would magnify the rounding along angles that have no effect, and runs would then drift apart."""
+    floor = _ROUNDING * abs(ravel_pytree(gradient)[0]).max()
+    return jax.tree.map(lambda slopes: jnp.where(abs(slopes) < floor, 0, slopes), gradient)
 
 
 def _spsa(
