@@ -8,6 +8,10 @@ import workloads
 from harness import digits, header, in_new_process, race, row, time_calls
 
 
+def fetched(loss, gradients):
+    return float(loss), {name: np.asarray(each) for name, each in gradients.items()}
+
+
 def flat(loss, gradients):
     return np.concatenate([np.ravel(loss), *(np.ravel(gradients[name]) for name in sorted(gradients))])
 
@@ -24,14 +28,14 @@ def ours(shape, double=True, engine="auto"):
         return workloads.loss(values, parameters["weights"], labels)
 
     step, data = jax.jit(jax.value_and_grad(loss)), jax.device_put((workload.states, workload.labels))
-    return lambda: jax.device_get(step(workload.parameters, *data))
+    return lambda: fetched(*step(workload.parameters, *data))
 
 
 def theirs(shape, *tuning):
     jax.config.update("jax_enable_x64", True)
     workload = workloads.make(shape)
     step = baseline.build(workload, *tuning)
-    return lambda: jax.device_get(step(workload.parameters))
+    return lambda: fetched(*step(workload.parameters))
 
 
 def through_torch(shape):

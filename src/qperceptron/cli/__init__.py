@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so that help is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import signal
@@ -247,6 +249,9 @@ def example(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # what `predict` writes, the table reader must read
+    # Imports make very many objects that last, and scanning them for cycles is slow.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     logging.getLogger("jax._src.callback").disabled = True  # it repeats an error as a traceback
     # A cluster's time limit then saves the checkpoint and removes drafts, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

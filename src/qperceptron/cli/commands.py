@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from qperceptron import datasets
 from qperceptron.cli.inputs import Request, read_for_model, read_runs
 from qperceptron.cli.output import note, print_csv, print_table, with_error
 from qperceptron.io.cells import as_cell
@@ -101,6 +100,8 @@ def export(
 
 
 def example(output: Path) -> None:
+    from qperceptron import datasets
+
     states, labels = datasets.phases(["Z2", "Z3", "Z4"], 150, seed=0)
     if output.suffix != ".npz":
         raise ValueError(f"The name {output} must end in .npz.")

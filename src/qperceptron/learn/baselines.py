@@ -3,13 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.metrics import r2_score
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, SVR
 
 from qperceptron.learn.encodings import OF_TABLES, encode
 from qperceptron.learn.labels import as_labels, find_classes
@@ -37,6 +30,15 @@ def baseline_accuracies(
     first the number of excitations alone. `svm` adds a support vector machine with an RBF kernel. Large sets
     are sampled evenly: 100,000 training rows, or 5,000 for the SVM.
     """
+    # These are slow to import, and `predict` does not need them.
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.linear_model import LogisticRegression, RidgeCV
+    from sklearn.metrics import r2_score
+    from sklearn.multioutput import MultiOutputRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import SVC, SVR
+
     known, new = encode(X_train, encoding), encode(X_test, encoding)
     if regression:
         targets, truth = (np.asarray(y, float).reshape(len(y), -1) for y in (y_train, y_test))

@@ -288,7 +288,9 @@ class _Run:
 
     def named(self, state: _State) -> _State:
         """With the arrays in their structure, which names them in a checkpoint."""
-        trees = (jax.tree.unflatten(self._structure, each) for each in (state.moving, state.best, state.start))
+        trees = (
+            jax.tree.unflatten(self._structure, each) for each in (state.moving, state.best, state.start)
+        )
         return _State(*trees, *map(np.asarray, state[_N_TREES:]))
 
     def restored(self, named: _State) -> _State:

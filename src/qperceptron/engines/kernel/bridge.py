@@ -46,6 +46,8 @@ class _Call:
         self.saved_length = tape.n_times * tape.state_length
         size = n_states * self.saved_length * tape.dtype.itemsize
         self.saves = size <= _MAX_SAVED_BYTES and (size < _REUSED_BYTES or tape.n_steps > _FEW_STEPS)
+        # Where each set of parameters gives one value, its gradient needs no cotangent but a factor.
+        self.gives_one_value = n_sets == n_states and tape.n_times == 1 and len(tape.strings or ()) == 1
 
     def forward(self, parameters: jax.Array, states: jax.Array, save: bool) -> list[jax.Array]:
         tape = self.tape
@@ -83,14 +85,29 @@ class _Call:
         shapes += [self._rows(1 << self.tape.n_inputs, self.complex)] * to_states
         return self._call(callback, shapes, parameters, start, cotangent)
 
+    def there_and_back(self, parameters: jax.Array, states: jax.Array, to_states: bool) -> list[jax.Array]:
+        """The values, and their gradients along the parameters and perhaps the states."""
+        run = Run(self.tape, self.tape.there_and_back(to_states), 1)
+
+        def callback(
+            count: int, parameters: Any, states: Any, results: Any, gradient: Any, costates: Any = run.nothing
+        ) -> None:
+            run(count, parameters, states, results, run.nothing, gradient, costates)
+
+        shapes = [self._rows(1, self.tape.dtype), jax.ShapeDtypeStruct(parameters.shape, parameters.dtype)]
+        shapes += [self._rows(1 << self.tape.n_inputs, self.complex)] * to_states
+        return self._call(callback, shapes, parameters, states)
+
     def _rows(self, length: int, dtype: np.dtype) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((self.n_states, length), dtype)
 
     def _call(
         self, callback: Callable[..., None], shapes: list[jax.ShapeDtypeStruct], *inputs: jax.Array
     ) -> list[jax.Array]:
+        dtype = self.tape.dtype
+
         def on_buffers(_: Any, outputs: list[Any], *inputs: Any) -> None:
-            arrays = [np.asarray(buffer).view(self.tape.dtype) for buffer in (*inputs, *outputs)]
+            arrays = [np.asarray(buffer).view(dtype) for buffer in (*inputs, *outputs)]
             mapped = arrays[-1].shape[:-2]
             if mapped:
                 arrays = [_merge_mapped_axes(array, mapped) for array in arrays]
@@ -131,6 +148,9 @@ def _run(call: _Call, parameters: jax.Array, states: jax.Array) -> jax.Array:
 
 
 def _run_and_save(call: _Call, parameters: Any, states: Any) -> tuple[jax.Array, Any]:
+    if call.gives_one_value:
+        results, *gradients = call.there_and_back(parameters.value, states.value, states.perturbed)
+        return results, gradients
     results, *saved = call.forward(parameters.value, states.value, call.saves)
     # The residuals' structure carries the flag: a leaf would arrive as a tracer.
     wants_states = () if states.perturbed else None
@@ -140,8 +160,11 @@ def _run_and_save(call: _Call, parameters: Any, states: Any) -> tuple[jax.Array,
 def _pull_back(call: _Call, residuals: Any, cotangent: Any) -> tuple[Any, Any]:
     if isinstance(cotangent, SymbolicZero):
         return None, None
-    parameters, start, wants_states = residuals
-    gradient, *costates = call.backward(parameters, start, cotangent, wants_states is not None)
+    if call.gives_one_value:
+        gradient, *costates = (cotangent * each for each in residuals)
+    else:
+        parameters, start, wants_states = residuals
+        gradient, *costates = call.backward(parameters, start, cotangent, wants_states is not None)
     return gradient, costates[0] if costates else None
 
 

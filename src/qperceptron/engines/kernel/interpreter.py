@@ -17,6 +17,7 @@ from qperceptron.engines.kernel.paulis import measure, seed
 from qperceptron.engines.kernel.phases import phase
 from qperceptron.engines.kernel.pointers import address, at, cell, lane_bits
 from qperceptron.engines.kernel.rotation import measure_x_slopes, rotate, turn
+from qperceptron.engines.kernel.simd import CACHE_LINE
 from qperceptron.engines.kernel.transfer import copy, exchange
 
 
@@ -50,7 +51,7 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
         """
         _ = version
         n_inputs, n_outputs, input_bits, n_times, states_per_set, group, buffer_cells = layout
-        scratch = address(work)
+        scratch = at(address(work), -np.int64(work.ctypes.data) % CACHE_LINE // work.itemsize)
         sector_cells = 1 << (input_bits - lane_bits(scratch))
         state_cells = sector_cells << n_outputs
         row = first
@@ -92,8 +93,8 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
                     measure_x_slopes(job, op)
                 elif code == codes.MEASURE:
                     measure(job, op, result, result_length)
-                elif code == codes.SEED:
-                    seed(job, op, result, result_length)
+                elif code in (codes.SEED, codes.UNIT_SEED):
+                    seed(job, op, result, result_length, code == codes.UNIT_SEED)
                 elif code in (codes.COPY, codes.ADD):
                     to, to_cells = cell(scratch, op.destination * buffer_cells), state_cells
                     of, of_cells = cell(scratch, op.source * buffer_cells), state_cells

@@ -25,6 +25,7 @@ MAX_BITS = 40
     ADD,
     MEASURE,
     SEED,
+    UNIT_SEED,
     ROTATE,
     UNROTATE,
     TURN,
@@ -34,7 +35,7 @@ MAX_BITS = 40
     UNCONDITION,
     PHASE,
     UNPHASE,
-) = range(17)
+) = range(18)
 
 STATE, COSTATE, SPARE, SAVED = range(4)
 

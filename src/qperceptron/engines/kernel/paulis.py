@@ -69,12 +69,54 @@ def _add_image(
             costate[2 * k + part] += factor * term
 
 
+def _signed_cells(
+    state: Pointer, first: Index, count: Index, signs: Index, factor: Vector
+) -> Iterator[tuple[Index, Complex, Vector]]:
+    """As `_images` for a string of Zs, the usual case, which needs no shuffle."""
+    both, sign = state.accumulators(2), factor * _lane_signs(factor, signs & 0, signs)
+    both.store((sign, -sign))
+    for step in repeat(count):
+        k = first + step
+        yield k, (state + 2 * k).load(2), both[(k & signs >> factor.lane_bits).count_ones() & 1]
+
+
+@traced
+def _z_mean(state: Pointer, first: Index, count: Index, signs: Index, totals: Pointer) -> None:
+    sums = state.accumulators(1)
+    for _, (real, imaginary), sign in _signed_cells(state, first, count, signs, sums[0].filled(1.0)):
+        sums[0] += sign * (real * real + imaginary * imaginary)
+    totals.add_total(0, sums[0])
+
+
+@traced
+def _set_z_image(
+    costate: Pointer, state: Pointer, first: Index, count: Index, signs: Index, weight: Vector
+) -> None:
+    for k, amplitude, factor in _signed_cells(state, first, count, signs, weight):
+        (costate + 2 * k).store([factor * part for part in amplitude])
+
+
+@traced
+def _add_z_image(
+    costate: Pointer, state: Pointer, first: Index, count: Index, signs: Index, weight: Vector
+) -> None:
+    for k, amplitude, factor in _signed_cells(state, first, count, signs, weight):
+        for part, term in enumerate(amplitude):
+            costate[2 * k + part] += factor * term
+
+
 @compiled
 def bracket(left: Any, right: Any, first: int, last: int, flips: int, signs: int, totals: Any) -> complex:
-    """<left| X^flips Z^signs |right> over a range of cells. `totals` is scratch space for two doubles."""
+    """<left| X^flips Z^signs |right> over a range of cells. Without flips, `left` must be `right`.
+
+    `totals` is scratch space for two doubles.
+    """
     totals[0] = totals[1] = 0.0
     for start in range(first, last, _SUM_CELLS):
-        _bracket(left, right, start, min(_SUM_CELLS, last - start), flips, signs, totals)
+        if flips:
+            _bracket(left, right, start, min(_SUM_CELLS, last - start), flips, signs, totals)
+        else:
+            _z_mean(right, start, min(_SUM_CELLS, last - start), signs, totals)
     return complex(totals[0], totals[1])
 
 
@@ -92,13 +134,22 @@ def measure(job: Job, op: Any, values: Any, row_length: int) -> None:
 
 
 @compiled
-def seed(job: Job, op: Any, weights: Any, row_length: int) -> None:
+def seed(job: Job, op: Any, weights: Any, row_length: int, unit: bool) -> None:
     """Set the costate to 2 sum_k weight_k P_k |state>, so that the loss moves by Re <costate|change>."""
     first, last = share(job, job.state_cells)
     for row in range(job.n_states):
         state, costate = cell(job.state, row * job.state_cells), cell(job.costate, row * job.state_cells)
-        clear(cell(costate, first), 2 * (last - first) << lane_bits(costate))
         for term in range(op.n_terms):
             string = at(job.masks, op.first_term + 3 * term)
-            weight = 2 * weights[row * row_length + op.time * op.n_terms + term] * _POWERS_OF_I[string[2]]
-            _add_image(costate, state, first, last - first, string[0], string[1], weight.real, weight.imag)
+            weight = 2.0 if unit else 2 * weights[row * row_length + op.time * op.n_terms + term]
+            if string[0]:
+                if not term:
+                    clear(cell(costate, first), 2 * (last - first) << lane_bits(costate))
+                turned = weight * _POWERS_OF_I[string[2]]
+                _add_image(
+                    costate, state, first, last - first, string[0], string[1], turned.real, turned.imag
+                )
+            elif term:
+                _add_z_image(costate, state, first, last - first, string[1], weight)
+            else:
+                _set_z_image(costate, state, first, last - first, string[1], weight)

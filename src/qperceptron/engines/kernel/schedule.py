@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numba
@@ -39,7 +39,8 @@ def _together(tasks: list[Callable[[], None]]) -> None:
     try:
         tasks[0]()
     finally:
-        wait(others)  # they write to buffers that JAX frees when the callback ends
+        for other in others:
+            other.exception()  # wait, since they write to buffers that JAX frees when the callback ends
     for other in others:
         other.result()
 
@@ -80,7 +81,10 @@ class Run:
     ) -> None:
         """Run `count` states. Arrays have a row for each state or set; an unused one is `nothing`."""
         threads = max(1, min(n_threads(), count * self._bytes_per_state // _BYTES_PER_THREAD))
-        together = self._splits_states and threads > 1
+        if threads == 1:
+            self._run_alone(count, parameters, states, results, saved, gradient, state_gradient)
+            return
+        together = self._splits_states
         if together:
             ranges = [(0, count)] * threads
         else:
@@ -99,8 +103,6 @@ class Run:
 
         if together:
             self._run_together(run, count, results, sums)
-        elif threads == 1:
-            run(self._instructions, results, sums[0], self._work(), 0, count, 0, 1)
         else:
             _together(
                 [
@@ -112,6 +114,17 @@ class Run:
             gradient[:] = 0
             for rows, own in zip(sets, sums, strict=True):
                 gradient[rows] += own
+
+    def _run_alone(self, count: int, *arrays: np.ndarray) -> None:
+        """For a small job, sharing out the work would cost more than doing it."""
+        *others, gradient, state_gradient = arrays
+        sums = np.zeros((count // self._states_per_set, gradient.shape[1]))
+        where = self._work(), 0, count, 0, 1
+        self._kernel(
+            self._instructions, self._tape.masks, self._layout, *others, sums, state_gradient, *where
+        )
+        if gradient.size:
+            gradient[:] = sums
 
     def _run_together(
         self, run: Callable[..., None], count: int, results: np.ndarray, sums: list[np.ndarray]
@@ -131,5 +144,4 @@ class Run:
             np.sum(shares, 0, out=results)
 
     def _work(self) -> np.ndarray:
-        space = np.empty(self._work_length + CACHE_LINE, self._tape.dtype)
-        return space[-space.ctypes.data % CACHE_LINE // space.itemsize :]
+        return np.empty(self._work_length + CACHE_LINE, self._tape.dtype)  # the kernel aligns it

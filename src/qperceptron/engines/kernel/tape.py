@@ -152,6 +152,13 @@ class Tape:
             steps.append(Instruction(code=codes.STORE_COSTATE))
         return np.array(steps, INSTRUCTION)
 
+    def there_and_back(self, to_states: bool) -> np.ndarray:
+        """For one time and one string: the value and its own gradient, in one run."""
+        steps = [Instruction(code=codes.LOAD_INPUTS), *self._shared]
+        steps += [self._reading._replace(code=code) for code in (codes.MEASURE, codes.UNIT_SEED)]
+        steps += [*self._undone(self._shared), *[Instruction(code=codes.STORE_COSTATE)] * to_states]
+        return np.array(steps, INSTRUCTION)
+
     def _undone(self, instructions: list[Instruction]) -> list[Instruction]:
         steps = []
         for step in reversed(instructions):
