@@ -16,19 +16,19 @@ from qperceptron import QPClassifier, io, rydberg
 SHOTS = 100
 
 
-def under_noise(classifier, X, y):
+def under_noise(classifier, export, y):
     """Accuracy from `SHOTS` shots for each row, each with errors of its own, on the exported programs."""
-    schedules = [rydberg.from_braket(text) for text in classifier.export(X).texts]
+    schedules = [rydberg.from_braket(text) for text in export.texts]
     noise = replace(rydberg.AQUILA.noise, shots=SHOTS)
     steps = schedules[0].choose_steps(noise=noise)
     ones = [each.densities(noise, key=k, draws=SHOTS, steps=steps)[-1] for k, each in enumerate(schedules)]
     return np.mean(classifier.predict_from(1 - 2 * np.reshape(ones, (-1, 1, 1))) == y)
 
 
-def on_braket(classifier, X, y):
+def on_braket(classifier, export, y):
     warnings.filterwarnings("ignore", ".*typical")
-    programs = classifier.export(X).programs()
-    results = [LocalSimulator("braket_ahs").run(program, shots=SHOTS).result() for program in programs]
+    simulator = LocalSimulator("braket_ahs")
+    results = [simulator.run(program, shots=SHOTS, steps=200).result() for program in export.programs()]
     return np.mean(classifier.predict_from(classifier.measured_values(io.read_shots(results))) == y)
 
 
@@ -36,13 +36,18 @@ def training(options):
     jax.config.update("jax_enable_x64", True)
     names = "Trained with noise: on Braket", "The same under noise", "Trained without: under noise"
     header(f"Two moons on Aquila, {SHOTS} shots a row", "Seed", *names, "Noisy fit, s")
-    known, new = (make_moons(count, noise=0.15, random_state=k) for k, count in enumerate((200, 300)))
+    known, (X, y) = (make_moons(count, noise=0.15, random_state=k) for k, count in enumerate((200, 200)))
     for seed in range(3):
         start = time.perf_counter()
         robust = QPClassifier(device="aquila", random_state=seed).fit(*known)
         seconds = time.perf_counter() - start
         naive = QPClassifier(device="aquila", noise=False, random_state=seed).fit(*known)
-        scores = on_braket(robust, *new), under_noise(robust, *new), under_noise(naive, *new)
+        export = robust.export(X)
+        scores = (
+            on_braket(robust, export, y),
+            under_noise(robust, export, y),
+            under_noise(naive, naive.export(X), y),
+        )
         row(seed, *(f"{score:.3f}" for score in scores), f"{seconds:.0f}")
 
 

@@ -333,13 +333,15 @@ def test_a_size_that_cannot_fit_is_refused(engine, n_inputs):
         Perceptron.random(n_inputs).expect(ProductStates.from_bits(np.zeros((1, n_inputs))), engine=engine)
 
 
-def test_memory_and_compiled_code_do_not_grow_with_depth():
-    states = ProductStates.from_bits(np.zeros((1, 16)))
+@pytest.mark.parametrize("n_states", [1, 2])
+def test_memory_and_compiled_code_do_not_grow_with_depth(n_states):
+    states = ProductStates.from_bits(np.zeros((n_states, 16)))
 
     def compiled(n_layers):
         step = jax.jit(jax.grad(total), static_argnums=2)
         return step.lower(Perceptron.random(16, n_layers=n_layers), states, "kernel").compile()
 
     shallow, deep = compiled(4), compiled(64)
-    assert deep.memory_analysis().temp_size_in_bytes < 1.2 * shallow.memory_analysis().temp_size_in_bytes
+    growth = deep.memory_analysis().temp_size_in_bytes - shallow.memory_analysis().temp_size_in_bytes
+    assert growth < (16 << 17) / 4  # 60 more layers add only their parameters: under a quarter of one state
     assert deep.as_text().count("\n") < 1.5 * shallow.as_text().count("\n")
