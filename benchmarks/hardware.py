@@ -4,16 +4,19 @@ import json
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import jax
 import numpy as np
 from braket.devices import LocalSimulator
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_circles, make_moons
 
 from harness import header, row
 from qperceptron import QPClassifier, io, rydberg
 
 SHOTS = 100
+TASKS = {"Circles": partial(make_circles, noise=0.1, factor=0.4), "Moons": partial(make_moons, noise=0.15)}
 
 
 def under_noise(classifier, export, y):
@@ -35,9 +38,9 @@ def on_braket(classifier, export, y):
 def training(options):
     jax.config.update("jax_enable_x64", True)
     names = "Trained with noise: on Braket", "The same under noise", "Trained without: under noise"
-    header(f"Two moons on Aquila, {SHOTS} shots a row", "Seed", *names, "Noisy fit, s")
-    known, (X, y) = (make_moons(count, noise=0.15, random_state=k) for k, count in enumerate((200, 200)))
-    for seed in range(3):
+    header(f"Two features on Aquila, {SHOTS} shots a row", "Task", "Seed", *names, "Noisy fit, s")
+    for task, seed in product(TASKS, range(2)):
+        known, (X, y) = (TASKS[task](200, random_state=k) for k in range(2))
         start = time.perf_counter()
         robust = QPClassifier(device="aquila", random_state=seed).fit(*known)
         seconds = time.perf_counter() - start
@@ -48,7 +51,7 @@ def training(options):
             under_noise(robust, export, y),
             under_noise(naive, naive.export(X), y),
         )
-        row(seed, *(f"{score:.3f}" for score in scores), f"{seconds:.0f}")
+        row(task, seed, *(f"{score:.3f}" for score in scores), f"{seconds:.0f}")
 
 
 def stored_runs(path):

@@ -11,6 +11,7 @@ from qperceptron.learn.observing import UNCOUPLED
 _MANY_INPUTS = 14  # from here on, each step is costly enough to economise
 _ROWS_PER_INPUT_FOR_TWO_OUTPUTS = 50
 _PAST_STATE_VECTORS = 20
+_FEW_ATOMS = 6  # up to here, further starts cost little beside the noisy training that follows
 _WORK = 10**9  # amplitudes times layers, over all steps: some seconds on two cores
 _DECAYS = (0.15, 0.8, 3.0, 7.0, 15.0, 30.0, 60.0, 150.0)
 
@@ -54,6 +55,7 @@ class Plan:
     decay_shares: tuple[float, float] = (1.0, 1.0)
     search_steps: int = 0
     search_rows: int = 0
+    starts: int = 1  # the run with the lowest loss is kept
     fixed_batches: bool = False
     angle_scale: float = 0.1
     upload_scale: float = 0.0
@@ -165,6 +167,7 @@ def _for_device(problem: Problem) -> Plan:
         batch_size=32,
         learning_rate=0.1,
         steps=300,
+        starts=4 if is_native and problem.width <= _FEW_ATOMS else 1,
         fixed_batches=problem.encoding == "features",
         max_phase={"bits": 1.5, "shelving": 1.0}.get(str(problem.route)),
     )

@@ -256,6 +256,10 @@ class QPEstimator(QPBase):
             return fitter.fit(network, samples, decay), decay
         decay = fitter.choose_decay(network, samples)
         result = fitter.fit(network, samples, decay)
+        for _ in range(plan.starts - 1 if self.model is None else 0):
+            start = architectures.starting_model(None, plan, network[0].n_inputs, device, fitter.rng)
+            other = fitter.fit((self._cast(start), network[1]), samples, decay)
+            result = other if other.losses[-1] < result.losses[-1] else result
         if noise == QUIET and plan.route != "shelving":
             return result, decay
         # Noisy steps cost many times as much, so they start from the model that the quiet ones found.

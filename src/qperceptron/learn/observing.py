@@ -18,7 +18,7 @@ MEASURES = ("outputs", "qubits", "probabilities")
 UNCOUPLED = "uncoupled qubits"  # "qubits" for product states and zero couplings, which need no engine
 Model = Perceptron | Reuploading | Stack | RydbergPerceptron | NativePerceptron
 
-_TRAINING_DRAWS, _PREDICTION_DRAWS = 4, 128
+_TRAINING_DRAWS, _PREDICTION_DRAWS = 8, 128
 _MAX_READ_QUBITS = 12
 
 
