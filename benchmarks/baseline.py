@@ -19,6 +19,13 @@ TUNING = {
 }
 
 
+def good_chunk(shape):
+    """The most states at a time that divide the batch and fit the cache, as in the settings above."""
+    n_inputs, n_outputs, _, n_times, n_states = shape
+    most = max(1, 2**16 // (n_times << n_inputs + n_outputs))
+    return max(size for size in range(1, most + 1) if n_states % size == 0) % n_states
+
+
 def merged_rotations(angles):
     a, b, c = angles[..., 0], angles[..., 1], angles[..., 2]
     u, v = jnp.cos(b) * jnp.exp(-1j * (a + c)), -1j * jnp.sin(b) * jnp.exp(1j * (c - a))

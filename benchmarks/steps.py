@@ -1,11 +1,13 @@
 """One training step, the loss and every gradient, beside the tuned JAX baseline."""
 
+import time
+
 import jax
 import numpy as np
 
 import baseline
 import workloads
-from harness import digits, header, in_new_process, race, row, time_calls
+from harness import digits, header, in_new_process, peak_mb, race, row, time_calls
 
 
 def fetched(loss, gradients):
@@ -16,7 +18,7 @@ def flat(loss, gradients):
     return np.concatenate([np.ravel(loss), *(np.ravel(gradients[name]) for name in sorted(gradients))])
 
 
-def ours(shape, double=True, engine="auto"):
+def ours(shape, double=True):
     from qperceptron import Perceptron
 
     jax.config.update("jax_enable_x64", double)
@@ -24,7 +26,7 @@ def ours(shape, double=True, engine="auto"):
 
     def loss(parameters, states, labels):
         arrays = {name: array for name, array in parameters.items() if name != "weights"}
-        values = Perceptron.from_arrays(**arrays, taus=workload.taus).expect(states, engine=engine)
+        values = Perceptron.from_arrays(**arrays, taus=workload.taus).expect(states)
         return workloads.loss(values, parameters["weights"], labels)
 
     step, data = jax.jit(jax.value_and_grad(loss)), jax.device_put((workload.states, workload.labels))
@@ -104,4 +106,63 @@ def pytorch(options):
         row(name, *times, f"{torch.later / plain.later:.2f}", f"{torch.first:.1f}")
 
 
-PARTS = named, depth, pytorch
+def others(options):
+    """Shapes that nobody tuned our side for. The baseline takes the better of two settings."""
+    header("Other shapes", "N, M, L, T, B", "Ours, ms", "Baseline, ms", "Speed-up", "First call, s")
+    for name, shape in shapes(options, workloads.UNTUNED):
+        settings = [(theirs, shape, 4, chunk, shape[2] > 8) for chunk in {0, baseline.good_chunk(shape)}]
+        mine, *tried = race([(ours, shape), *settings], 1)
+        other = min(tried, key=lambda timing: timing.later)
+        check_equal(name, mine, other)
+        times = digits(1e3 * mine.later), digits(1e3 * other.later), f"{other.later / mine.later:.1f}x"
+        row(name.replace(",", ", "), *times, f"{mine.first:.1f} / {other.first:.1f}")
+
+
+def multiply_adds(shape):
+    """Those of the turns, phases and pulses, forward and backward. Tables, copies and measuring are extra."""
+    n_inputs, n_outputs, n_layers, n_times, n_states = shape
+    rotation, pulse = 8 * n_inputs + 14, 30  # for each amplitude
+    per_time = ((n_layers - 1) * rotation + n_layers * n_outputs * pulse) << n_outputs
+    return n_states * (rotation + n_times * per_time) << n_inputs
+
+
+def matrix_product(size):
+    matrix = np.ones((size, size))
+    return lambda: (matrix @ matrix)[0, 0]
+
+
+def precision(options):
+    names = "Double, ms", "Single, ms", "Single is faster by", "Double's multiply-adds a second", "Of BLAS's"
+    header("Precision, and the share of the machine's peak", "Workload", *names)
+    for name, shape in shapes(options, ["entangle", "wide"]):
+        double, single, blas = race(
+            [(ours, shape), (ours, shape, False), (matrix_product, 2000)], options.rounds
+        )
+        check_equal(name, double, single, 1e-4)
+        rate, times = (
+            multiply_adds(shape) / double.later,
+            (digits(1e3 * run.later) for run in (double, single)),
+        )
+        share = rate * blas.later / 2000**3
+        row(name, *times, f"{double.later / single.later:.2f}x", f"{rate:.2g}", f"{share:.0%}")
+
+
+def training(n_inputs):
+    from qperceptron import Perceptron
+    from qperceptron.learn import train
+
+    jax.config.update("jax_enable_x64", True)
+    model = Perceptron.random(n_inputs, n_layers=2, taus=[0.5, 1], coupling_scale=0.2, seed=0)
+    states = np.full((1, 2**n_inputs), 2 ** (-n_inputs / 2), complex)
+    start = time.perf_counter()
+    losses = train(model, lambda model, states: model.expect(states).mean(), [states], epochs=2).losses
+    return (time.perf_counter() - start) / 2, peak_mb(), losses
+
+
+def largest(options):
+    header("Two steps of `learn.train`", "N, M, L, T, B", "Seconds a step", "Peak, MB", "Losses")
+    seconds, peak, losses = in_new_process(training, 25)
+    row("25, 1, 2, 2, 1", f"{seconds:.1f}", f"{peak:.0f}", ", ".join(map(digits, losses)))
+
+
+PARTS = named, others, precision, depth, largest, pytorch

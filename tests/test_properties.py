@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
+from sklearn.model_selection import GridSearchCV
 
 import dense
-from qperceptron import MatrixProductStates, Perceptron, ProductStates, SymmetricStates, rydberg
+from qperceptron import MatrixProductStates, Perceptron, ProductStates, QPClassifier, SymmetricStates, rydberg
 from qperceptron.learn import train
 
 ENGINES = "kernel", "xla", "expansion", "mps"
@@ -94,3 +95,13 @@ def test_new_times_and_a_ragged_last_batch_do_not_compile_again():
             Perceptron.random(2, taus=[tau]), loss, [np.eye(4)[np.arange(103) % 4]], batch_size=10, epochs=1
         )
     assert len(traces) == 1
+
+
+def test_a_grid_search_compiles_once(caplog):
+    bits = np.random.default_rng(0).integers(2, size=(90, 7))
+    classifier = QPClassifier(epochs=2, taus=[1.0], random_state=0)
+    GridSearchCV(classifier, {"learning_rate": [0.1]}, cv=3).fit(bits, bits[:, 0])
+    grid = {"learning_rate": [0.01, 0.05], "weight_decay": [0.5, 3], "taus": [[0.5], [2.0]], "epochs": [1, 3]}
+    with jax.log_compiles():
+        GridSearchCV(classifier, grid, cv=3).fit(bits, bits[:, 0])
+    assert "Compiling" not in caplog.text

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -131,4 +131,8 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
         *(rows, rows, rows, rows, array(np.float64, 2), rows, array(dtype, 1)),
         *[numba.int64] * 4,
     )
-    return numba.njit(signature, nogil=True, cache=True, error_model="numpy")(run)
+    compiler = partial(numba.njit, signature, nogil=True, error_model="numpy")
+    try:
+        return compiler(cache=True)(run)
+    except (RuntimeError, OSError):  # no folder can hold the cache, or its disk is full
+        return compiler()(run)
