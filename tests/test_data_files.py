@@ -241,9 +241,29 @@ def test_no_row_or_column_is_lost_silently(read, text, like, message):
 
 def test_new_rows_are_read_like_the_training_data(read):
     like = read("x;y\n0,5;1,25\n1,5;3,5\n").layout
-    for text in "x\n0,9\n1,9\n", "0,9\n1,9\n":
-        assert read(text, like=like).main.X.tolist() == [[0.9], [1.9]]
+    assert read("3,1\n4,0\n", like=read("x y\n0.5 1\n").layout, needs_labels=False).main.X.tolist() == [
+        [3],
+        [4],
+    ]
+    for text in "x\n0,9\n1,9\n", "0,9\n19E-1\n":
+        assert read(text, like=like, needs_labels=False).main.X.tolist() == [[0.9], [1.9]]
     like = read("400,410,label\n" + ROWS).layout
     assert read("410,400\n1.5,2.5\n", like=like).main.X.tolist() == [[2.5, 1.5]]
     assert read("400,410,label\n1.5,2.5,\n", like=like, needs_labels=False).main.X.tolist() == [[1.5, 2.5]]
     assert read("7,1.5,2.5,a\n", like=read("id,u,v,kind\n" + COUNTED).layout).main.X.tolist() == [[1.5, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "n_rows"),
+    [
+        ("y,x\n0.5,1.5\n2.5,3.5\n", ["x"], 2),
+        ("Vg,Id,label\n0.5,1.5,a\n2.5,3.5,b\n", ["Vg", "Id"], 2),
+        ("class,a,b\n1,0.5,1.5\n2,2.5,3.5\n", ["a", "b"], 2),
+        ("counts,label\n17,a\n40,b\n", ["counts"], 2),
+        ("a,label\n1.234,u\n12,v\n", ["a"], 2),
+        ("0.1,0.2,target\n" + ROWS, None, 13),
+    ],
+)
+def test_ordinary_tables_keep_their_columns_and_rows(read, text, columns, n_rows):
+    data = read(text)
+    assert (data.layout.columns, len(data.main.X)) == (columns, n_rows)

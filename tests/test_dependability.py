@@ -1,4 +1,4 @@
-"""Full disks, signals, memory caps, threads, forks and read-only installs."""
+"""Full disks, signals, memory caps, threads, forks and edited files."""
 
 import json
 import os

@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
+from scipy.linalg import expm
 from sklearn.model_selection import GridSearchCV
 
+import atoms
 import dense
 from qperceptron import MatrixProductStates, Perceptron, ProductStates, QPClassifier, SymmetricStates, rydberg
 from qperceptron.learn import train
+from qperceptron.learn.shots import measure
 
 ENGINES = "kernel", "xla", "expansion", "mps"
 
@@ -116,3 +119,21 @@ def test_a_gpu_would_get_plain_xla(monkeypatch):
         jax.make_jaxpr(jax.grad(lambda model: model.expect(states).sum()))(model)
     )
     assert_allclose(model.expect(states), on_cpu, atol=1e-12)
+
+
+def test_one_input_on_atoms_has_the_perceptrons_sign_and_factors():
+    model = Perceptron.from_arrays(
+        angles=np.zeros((1, 2, 2, 3)), couplings=[[[0.7]]], detuning=[[0.3]], drive=[[1.1]], taus=[1]
+    )
+    shifts, rabi, detuning = map(np.ravel, rydberg.to_rydberg(model))
+    hamiltonian = atoms.fields(rabi, detuning) + shifts[0] * atoms.number(2, 0) @ atoms.number(2, 1)
+    ones = abs(expm(-1j * hamiltonian)[[1, 3], [0, 2]]) ** 2
+    assert_allclose(ones, (1 - model.expect(np.eye(2)).ravel()) / 2, atol=1e-12)
+
+
+def test_each_step_draws_new_shots():
+    def loss(model, key):
+        return measure(model, np.tile([1, 0], (100, 1)), shots=1, key=key).mean()
+
+    model = Perceptron.random(1, seed=0).freeze("angles", "couplings", "detuning", "drive", "taus")
+    assert len(set(train(model, loss, epochs=8, stochastic=True, seed=0).losses)) > 3

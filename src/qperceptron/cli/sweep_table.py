@@ -18,19 +18,20 @@ class Writer:
     def __init__(self, path: Path, runs: list[str]) -> None:
         self._path, self._order = path, {name: k for k, name in enumerate(runs)}
         self._rows: dict[str, dict[str, str]] = {}
-        self._next_write, self._is_behind = 0.0, False
+        self._next_write = 0.0
 
     def add(self, row: dict[str, str]) -> None:
-        self._rows[row["run"]], self._is_behind = row, True
+        self._rows[row["run"]] = row
         if time.monotonic() >= self._next_write:
             self.flush()
 
     def flush(self) -> None:
-        if not self._is_behind:
+        if not self._rows:
             return
-        start, self._is_behind = time.monotonic(), False
+        start = time.monotonic()
         rows = read_table(self._path) | self._rows  # it may have been edited meanwhile
         _write_table(self._path, sorted(rows.values(), key=lambda row: self._order.get(row["run"], -1)))
+        self._rows = {}
         if len(rows) > _SHORT_TABLE:
             self._next_write = start + (time.monotonic() - start) / _WRITING_SHARE
 

@@ -1,7 +1,7 @@
 """What the text in a table's cells means: numbers, bit strings or labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -21,7 +21,7 @@ _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 def number(cell: str) -> complex | None:
     """A real or complex number as Python, NumPy, MATLAB or a spreadsheet writes it; None for other text."""
     text = cell.lower().replace(",", ".").replace("\N{MINUS SIGN}", "-").removeprefix("'")
-    text = re.sub(r" *([+-]) *", r"\1", text)
+    text = re.sub(r"(?<! ) *([+-]) *|([+-]) +", r"\1\2", text)
     if text in _TRUTHS:
         return _TRUTHS[text]
     # Brackets belong to complex numbers: a spreadsheet's (0.5) is negative.
@@ -31,6 +31,10 @@ def number(cell: str) -> complex | None:
         return complex(re.sub(r"i(\)?)$", r"j\1", text))
     except ValueError:
         return None
+
+
+def has_fractions(cells: Iterable[str]) -> bool:
+    return any((number(cell) or 0).real % 1 for cell in cells)
 
 
 def bits_of(strings: np.ndarray) -> np.ndarray:
@@ -94,8 +98,10 @@ def values(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
     return array if array.imag.any() else array.real
 
 
-def check_marks(columns: dict[str, Sequence[str]], lines: Sequence[int], separator: str) -> None:
-    """Refuse a comma or a point that may separate thousands, as in 1,234."""
+def find_mark(
+    columns: dict[str, Sequence[str]], lines: Sequence[int], separator: str, earlier: str | None
+) -> str | None:
+    """The decimal mark, if one shows. Refuse a comma or a point that may separate thousands, as in 1,234."""
     decimal, mixed = {}, set()
     doubtful: dict[str, tuple[str, str]] = {}
     for column, cells in columns.items():
@@ -106,16 +112,18 @@ def check_marks(columns: dict[str, Sequence[str]], lines: Sequence[int], separat
             if found := re.search(_GROUPED.format(mark=mark), joined, re.MULTILINE):
                 line = lines[joined.count("\n", 0, found.start())]
                 doubtful.setdefault(mark, (found[0], f"line {line}, column {column}"))
-                if re.search(r"^[+-]?[1-9][0-9]{1,2}$", joined, re.MULTILINE):
+                if separator != "," and re.search(r"^[+-]?[1-9][0-9]{1,2}$", joined, re.MULTILINE):
                     mixed.add(mark)
     for mark, (cell, place) in doubtful.items():
         other = ".,"[mark == "."]
         is_usual = mark == ".,"[separator == ";"] and mark not in mixed
+        is_usual = mark == earlier if earlier else is_usual
         if other in decimal or other in doubtful or not (mark in decimal or is_usual):
             raise ValueError(
                 f"{place}: {cell} could be a fraction or a number with a thousands separator. "
                 "Save the file without those separators, and with one decimal mark throughout."
             )
+    return next(iter(decimal | doubtful), None)
 
 
 def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarray:
@@ -139,7 +147,8 @@ def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
                 "only in case. Spell them alike, or rename one."
             )
     others = [cell for cell in distinct if number(cell) is None]
-    if others and len(distinct) - len(others) > max(_MOST_NUMBERED_CLASSES, len(others)):
+    n_numbers = len(distinct) - len(others)
+    if others and n_numbers > max(_MOST_NUMBERED_CLASSES, len(others), sum(map(cells.count, others[:3]))):
         place = f"line {lines[cells.index(others[0])]}, column {column}"
         raise ValueError(f"{place}: {others[0]!r} is not a number, as most others are.")
     plain = {cell: cell.replace("\N{MINUS SIGN}", "-") for cell in distinct}

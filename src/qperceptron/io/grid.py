@@ -4,9 +4,9 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, pairwise
 
-from qperceptron.io.cells import number
+from qperceptron.io.cells import has_fractions, number
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 
@@ -134,6 +134,8 @@ def _texts(row: list[str]) -> dict[int, str]:
 def _recurs(rows: list[Row], k: int) -> bool:
     """Text that recurs in its column is a label, so its row is data, however mistyped."""
     texts = _texts(rows[k][1])
+    if k > _SAMPLE_LINES:
+        return False
     return any(
         other[column : column + 1] == [cell] and _has_numbers(other)
         for _, other in islice(rows, k + 1, None)
@@ -153,6 +155,9 @@ def _is_names(rows: list[Row], k: int, label: str | None) -> bool:
     numbers = [value for value in map(number, row) if value is not None]
     if recurs or not numbers:
         return not recurs
+    steps = {a.real < b.real for a, b in pairwise(numbers)}
+    if has_fractions(row) and (len(numbers) < 3 or len(steps) > 1):
+        return False  # fractions name columns only in a scale, such as of wavelengths
     if _names_label(row, label):
         return True
     sample = [other for _, other in rows[k + 1 : k + _SAMPLE_LINES] if len(other) == len(row)]
@@ -167,8 +172,10 @@ def _is_names(rows: list[Row], k: int, label: str | None) -> bool:
         counts_below = (
             values and all(value.real % 1 == 0 for value in values) and not set(values) <= {-1, 0, 1}
         )
-        if len(numbers) + bool(texts) > 3 and not (
-            counts_below and len(numbers) < _FEW_ROWS and not _are_labels(sample)
+        if (
+            (texts or numbers[0] == 0)
+            and len(numbers) + bool(texts) > 3
+            and not (counts_below and len(numbers) < _FEW_ROWS and not _are_labels(sample))
         ):
             return True
         is_doubtful = len(numbers) > 2 or (len(numbers) == 2 and bool(texts) and len(rows) > _FEW_ROWS)

@@ -19,7 +19,6 @@ from qperceptron.limits import check_fits
 _MEMORY_PER_BYTE = 30
 _IDENTIFIER = re.compile(r"#|no\.?|nr\.?|index|row|(.*[ _.-])?id", re.IGNORECASE)
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas and R write it
-_DECIMAL_COMMAS = re.compile(r"[^,\n]*\n?(\s*+[-+]?\d++(,\d++)?+)*+\s*")  # one column, perhaps with a name
 _LEAST_COUNTED = 10
 _MOST_CLASSES = 20
 
@@ -35,7 +34,7 @@ class Layout:
     class_names: list[str] | None = None  # what the labels 0, 1, ... stand for
     bit_strings: list[int] | None = None  # which of the columns hold them; None if each file shows it
     skipped: list[int] | None = None  # the places of columns that only identify rows
-    separator: str | None = None
+    decimal_mark: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,10 +58,14 @@ def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool, 
             f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or use a file that ends in .npz.'
         ) from None
     try:
-        is_column = like.width == 1 and like.separator != "," and _DECIMAL_COMMAS.fullmatch(text)
-        grid = split_table(
-            text, label or like.label_name, like.columns or (), like.separator if is_column else None
+        # Without labels, the rows of a model with one column have no separator but their decimal commas.
+        is_column = (
+            like.width == 1
+            and like.decimal_mark == ","
+            and not needs_labels
+            and not re.search("[;\t |.]", text.partition("\n")[2])
         )
+        grid = split_table(text, label or like.label_name, like.columns or (), ";" if is_column else None)
         return _read_columns(*grid, label, like, labelled, needs_labels)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
@@ -105,10 +108,12 @@ def _read_columns(
         raise ValueError("the table has only one column, but needs both data and labels.")
 
     counts = [
-        k for k, name in enumerate(header or ()) if name.lower() in ("count", "counts") and name != label
+        k
+        for k, name in enumerate(header or ())
+        if name.lower() in ("count", "counts") and not (label and k == label_at)
     ]
     among_bits = all(cells.is_bits(columns[k]) for k in used if k not in counts)
-    if counts and among_bits:
+    if counts and among_bits and set(used) - set(counts):
         raise ValueError(
             f"it has a column {names[counts[0]]}, but each row must be one sample. Repeat the rows instead."
         )
@@ -120,7 +125,9 @@ def _read_columns(
         with nullcontext() if needs_labels else suppress(ValueError):
             labels = cells.labels(columns[label_at], names[label_at], lines)
     numeric = used if labels is None or labels.dtype.kind == "U" else [*used, label_at]
-    cells.check_marks({names[k]: columns[k] for k in numeric if k is not None}, lines, separator)
+    decimal_mark = cells.find_mark(
+        {names[k]: columns[k] for k in numeric if k is not None}, lines, separator, like.decimal_mark
+    )
     values = np.hstack(
         [
             (cells.bit_strings if place in strings else cells.values)(columns[k], names[k], lines)
@@ -134,7 +141,7 @@ def _read_columns(
         label_index=-1 if label_at == len(columns) - 1 else label_at,
         bit_strings=strings,
         skipped=skipped,
-        separator=separator,
+        decimal_mark=decimal_mark,
     )
     taken = {label_at, *used}
     return Table(values, labels, layout, lines, tuple(name for k, name in enumerate(names) if k not in taken))
@@ -153,16 +160,17 @@ def _identifiers(header: list[str] | None, columns: list[Any], like: Layout) -> 
             )
         return like.skipped
     found = [
-        k for k, name in enumerate(header or ()) if k < len(columns) - 1 and _identifies(name, columns[k])
+        k for k, name in enumerate(header or ()) if k < len(columns) - 1 and _identifies(name, columns[k], k)
     ]
     counts = len(columns) > 2 and like.width is None and _counts_rows(columns[0])
     return sorted({*found, *[0] * counts})
 
 
-def _identifies(name: str, column: Sequence[str]) -> bool:
+def _identifies(name: str, column: Sequence[str], place: int) -> bool:
     if _INDEX.fullmatch(name):
-        return all((cells.number(cell) or 0).real % 1 == 0 for cell in column)
-    return bool(_IDENTIFIER.fullmatch(name)) and len(set(column)) == len(column) and not cells.is_bits(column)
+        return bool(name or not place) and not cells.has_fractions(column)
+    is_unique = bool(_IDENTIFIER.fullmatch(name)) and len(set(column)) == len(column)
+    return is_unique and not cells.is_bits(column) and not cells.has_fractions(column)
 
 
 def _counts_rows(column: Sequence[str]) -> bool:
@@ -195,16 +203,16 @@ def _by_convention(header: list[str], columns: list[Any]) -> int | None:
 
     def is_discrete(k: int) -> bool:
         distinct = set(columns[k])
-        return len(distinct) <= _MOST_CLASSES and all(
-            (cells.number(cell) or 0).real % 1 == 0 for cell in distinct
-        )
+        return len(distinct) <= _MOST_CLASSES and not cells.has_fractions(distinct)
 
     if is_text(named) or is_text(-1):
         return named if is_text(named) else None
     if all(cells.is_bits(column) for k, column in enumerate(columns) if k != named):
         return named
-    if lowered[named] == "y" and "x" in lowered and not is_discrete(named):
+    if lowered[named] == "y" and "x" in lowered[:named] and not is_discrete(named):
         return None  # a coordinate
+    if (named == 0 or lowered[named] == "target") and not is_discrete(-1):
+        return named
     raise ValueError(
         f"the labels could be in the column {header[named]!r} or in the last, {header[-1]!r}. Say which, "
         "with --label."

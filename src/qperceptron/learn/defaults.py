@@ -1,4 +1,4 @@
-"""The settings that follow from the data. `docs/training.md` says how they were chosen."""
+"""The settings that follow from the data. `docs/training.md` lists them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -80,7 +80,7 @@ def plan(problem: Problem, settings: dict[str, Any]) -> Plan:
         chosen = replace(chosen, measure="outputs")
     if not settings.get("entangled", True) and chosen.measure == "outputs":
         # Otherwise nothing would reach the readout.
-        is_wide = problem.are_products and problem.width >= _MANY_INPUTS
+        is_wide = problem.are_products and problem.width >= _MANY_INPUTS and settings.get("model") is None
         chosen = replace(chosen, measure=UNCOUPLED if is_wide else "qubits")
     if settings.get("shots"):
         chosen = replace(chosen, gradient="shift", decays=(), steps=min(chosen.steps, 100))

@@ -117,7 +117,7 @@ class QPEstimator(QPBase):
             model = model.model
         if device is None and target != "qasm":
             device = self.device_
-            options.setdefault("route", self.route)
+        options.setdefault("route", self.route)
         result = rydberg.export(
             model, inputs, target, device=device, all_qubits=self.measure_ != "outputs", **options
         )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from qperceptron.engines import gates
 from qperceptron.learn import shots
-from qperceptron.model import Perceptron, Reuploading, Stack, lowering, sampling
+from qperceptron.model import Perceptron, ProductStates, Reuploading, Stack, lowering, sampling
 from qperceptron.model.states import z_signs
 from qperceptron.rydberg.layered import RydbergPerceptron
 from qperceptron.rydberg.native import NativePerceptron
@@ -72,6 +72,8 @@ class Observer:
             raise ValueError(
                 'Shift rules need a plain perceptron without noise. Set `gradient` to "spsa" or "exact".'
             )
+        if self.shift and self.measure == UNCOUPLED:
+            raise ValueError('Shift rules cannot read so many qubits. Set `gradient` to "spsa" or "exact".')
         if noisy and isinstance(core(model), Stack):
             raise ValueError("A `Stack` takes no noise.")
         if self.measure == "probabilities" and self.n_measured(model) > _MAX_READ_QUBITS:
@@ -109,7 +111,7 @@ class Observer:
         self, model: Perceptron, states: Any, key: jax.Array, options: dict[str, Any]
     ) -> jax.Array:
         n_qubits, n_measured = model.n_inputs + model.n_outputs, self.n_measured(model)
-        if self.measure == UNCOUPLED:
+        if self.measure == UNCOUPLED and isinstance(states, ProductStates):
             return self._with_shots(_uncoupled_means(model, states), key)
         if self.shots is not None and self.shift:
             return self.from_frequencies(
@@ -117,7 +119,7 @@ class Observer:
             )
         if self.measure == "outputs" and (self.shots is None or n_measured == 1):
             return self._with_shots(model.expect(states, engine=self.engine, **options), key)
-        if self.measure == "qubits" and self.shots is None:
+        if self.measure in ("qubits", UNCOUPLED) and self.shots is None:
             return model.expect(
                 states, observables=[f"Z{q}" for q in range(n_qubits)], engine=self.engine, **options
             )

@@ -77,8 +77,10 @@ def export(
     check_positive(tolerance, "tolerance")
     check_fits(_PROGRAM_BYTES * len(inputs), f"Programs for {len(inputs)} rows", "Export fewer at a time.")
     model = jax.tree.map(lambda array: jnp.asarray(array, float), model)
-    if route not in ("auto", "native", "bits", "shelving"):
-        raise ValueError(f'`route` must be "auto", "native", "bits" or "shelving", got {route!r}.')
+    if route not in (
+        routes := ["auto", *(["native"] if isinstance(model, NativePerceptron) else ["bits", "shelving"])]
+    ):
+        raise ValueError(f"For this model, `route` must be one of {routes}, got {route!r}.")
     if target == "qasm":
         if device is not None or noise is not None:
             raise ValueError('The target "qasm" takes no device and no noise: its circuits are exact.')
@@ -226,7 +228,7 @@ def _layered(
 def _further_rows(amplitudes: np.ndarray, count: int) -> np.ndarray:
     """Different rows past the first ones, spread from the least to the most excited."""
     excited = abs(amplitudes[..., 1]) ** 2
-    rows = np.unique(excited, axis=0, return_index=True)[1]
+    rows = np.unique(amplitudes, axis=0, return_index=True)[1]
     rows = rows[rows >= PREVIEW_ROWS]
     rows = rows[np.argsort(excited[rows].sum(1))]
     return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)]
