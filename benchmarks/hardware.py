@@ -74,23 +74,28 @@ def densities(options):
     if options.data is None:
         return
     jax.config.update("jax_enable_x64", True)
-    header("Mean gap to Aquila's measured site densities", "Programs", "Noiseless", "With the noise model")
     pairs, sweeps = (
         list(stored_runs(options.data / name / "shots.npz"))
         for name in ("aquila_two_atoms", "aquila_z2_sweep")
     )
+
+    def gap(runs, factor):
+        noise = rydberg.AQUILA_PUBLISHED_NOISE.scaled(factor)
+        return np.mean(
+            [abs(schedule.densities(noise, key=0) - measured).mean() for schedule, measured in runs]
+        )
+
+    # The factor in `AQUILA.noise` is chosen on the pairs, and the sweeps test it.
+    factor = min((0.25, 0.5, 0.75), key=partial(gap, pairs))
+    names = "Noiseless", "Published noise", f"{factor} times that"
+    header("Mean gap to Aquila's measured site densities", "Programs", *names)
     groups = {
         "Pairs, 7 distances": pairs,
         "11 atoms, the 5 fastest sweeps": sweeps[:5],
-        "11 atoms, the next 14": sweeps[5:-1],
-        "11 atoms, the slowest": sweeps[-1:],
+        "11 atoms, the slowest sweep": sweeps[-1:],
     }
     for name, runs in groups.items():
-        gaps = [
-            np.mean([abs(schedule.densities(noise, key=0) - measured).mean() for schedule, measured in runs])
-            for noise in (rydberg.Noise(), rydberg.AQUILA.noise)
-        ]
-        row(name, *(f"{gap:.3f}" for gap in gaps))
+        row(name, *(f"{gap(runs, each):.3f}" for each in (0, 1, factor)))
 
 
 PARTS = training, densities

@@ -5,6 +5,7 @@ from qperceptron.rydberg.compliance import DeviceError, check, snap
 from qperceptron.rydberg.devices import (
     ANALOG,
     AQUILA,
+    AQUILA_PUBLISHED_NOISE,
     DEVICES,
     DIGITAL_ANALOG,
     WEIGHTED_ANALOG,
@@ -27,6 +28,7 @@ from qperceptron.rydberg.schedule import Schedule
 __all__ = [
     "ANALOG",
     "AQUILA",
+    "AQUILA_PUBLISHED_NOISE",
     "DEVICES",
     "DIGITAL_ANALOG",
     "MAGIC_ANGLE",

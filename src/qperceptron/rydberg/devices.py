@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +133,7 @@ class Device:
 
 
 # From the device's properties as Amazon's example notebooks print them. Shots with an empty site are dropped.
-_AQUILA_NOISE = Noise(
+AQUILA_PUBLISHED_NOISE = Noise(
     decay=1 / 75,
     dephasing=1 / 8 - 1 / 150,
     jitter=math.hypot(0.2, 0.1),
@@ -145,6 +145,13 @@ _AQUILA_NOISE = Noise(
     preparation_error=0.01,
     false_positive=0.05,
     false_negative=0.1,
+)
+# Those figures overstate what measured shots show. The factor was chosen on pairs of atoms, which had no
+# local detuning, so its errors stay as published.
+_AQUILA_NOISE = replace(
+    AQUILA_PUBLISHED_NOISE.scaled(0.25),
+    local_error=AQUILA_PUBLISHED_NOISE.local_error,
+    pattern_error=AQUILA_PUBLISHED_NOISE.pattern_error,
 )
 _PULSER_NOISE = Noise(
     decay=0.01,

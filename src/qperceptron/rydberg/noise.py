@@ -1,6 +1,6 @@
 """What goes wrong on real atoms."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -65,6 +65,17 @@ class Noise:
                 raise ValueError(f"`{field.name}` is a probability, and must be at most 1; got {value}.")
         if self.shots is not None:
             check_count(self.shots, "shots")
+
+    def scaled(self, factor: float) -> "Noise":
+        """With every rate, width and chance multiplied by `factor`.
+
+        Examples:
+            >>> Noise(decay=0.5, shots=100).scaled(0.5) == Noise(decay=0.25, shots=100)
+            True
+        """
+        return replace(
+            self, **{field.name: factor * getattr(self, field.name) for field in fields(self)[:-1]}
+        )
 
     @property
     def dissipates(self) -> bool:
