@@ -15,14 +15,14 @@ from sklearn.datasets import make_circles, make_moons
 from harness import header, row
 from qperceptron import QPClassifier, io, rydberg
 
-SHOTS = 100
+SHOTS, NOISE = 100, rydberg.AQUILA_PUBLISHED_NOISE
 TASKS = {"Circles": partial(make_circles, noise=0.1, factor=0.4), "Moons": partial(make_moons, noise=0.15)}
 
 
 def under_noise(classifier, export, y):
     """Accuracy from `SHOTS` shots for each row, each with errors of its own, on the exported programs."""
     schedules = [rydberg.from_braket(text) for text in export.texts]
-    noise = replace(rydberg.AQUILA.noise, shots=SHOTS)
+    noise = replace(NOISE, shots=SHOTS)
     steps = schedules[0].choose_steps(noise=noise)
     ones = [each.densities(noise, key=k, draws=SHOTS, steps=steps)[-1] for k, each in enumerate(schedules)]
     return np.mean(classifier.predict_from(1 - 2 * np.reshape(ones, (-1, 1, 1))) == y)
@@ -38,11 +38,17 @@ def on_braket(classifier, export, y):
 def training(options):
     jax.config.update("jax_enable_x64", True)
     names = "Trained with noise: on Braket", "The same under noise", "Trained without: under noise"
-    header(f"Two features on Aquila, {SHOTS} shots a row", "Task", "Seed", *names, "Noisy fit, s")
+    header(
+        f"Two features under Aquila's published noise, {SHOTS} shots a row",
+        "Task",
+        "Seed",
+        *names,
+        "Noisy fit, s",
+    )
     for task, seed in product(TASKS, range(2)):
         known, (X, y) = (TASKS[task](200, random_state=k) for k in range(2))
         start = time.perf_counter()
-        robust = QPClassifier(device="aquila", random_state=seed).fit(*known)
+        robust = QPClassifier(device="aquila", noise=NOISE, random_state=seed).fit(*known)
         seconds = time.perf_counter() - start
         naive = QPClassifier(device="aquila", noise=False, random_state=seed).fit(*known)
         export = robust.export(X)
