@@ -20,7 +20,7 @@ PAPER_FIGURES = {
 }
 
 
-QUICK = {"overlap", "energy", "universality", "scrambling"}
+QUICK = {"overlap", "energy", "universality"}
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def read(path: PathLike, estimators: dict[str, Any]) -> Any:
         return _restore(
             _from_version_1(header, arrays) if header["version"] == 1 else header, arrays, estimators
         )
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ValueError(f"The model file {path} is damaged: {reason}.") from None
 
@@ -141,7 +141,10 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray], estimators: 
     observer, n_scores = Observer(estimator.measure_), Readout.count_scores(header["readout"], count)
     if not isinstance(estimator.encoder_, Encoder):
         raise ValueError("it has no encoder")
+    if not isinstance(estimator.device_, Device | None):
+        raise ValueError("its device is not one")
     observer.check(estimator.model_, estimator.encoder_.width, noisy=False)
     if (weights.shape, bias.shape) != ((*observer.shape(estimator.model_), n_scores), (n_scores,)):
         raise ValueError("its readout does not fit its model and classes")
+    estimator.describe()  # it reads the sizes and settings that nothing above has
     return estimator
