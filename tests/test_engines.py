@@ -125,7 +125,15 @@ def test_random_programs_match_dense_matrices(engine, seed):
 
 @pytest.mark.parametrize(
     ("seed", "n_inputs", "n_outputs", "n_states"),
-    [(0, 7, 2, 37), (1, 9, 1, 5), (2, 10, 3, 3), (3, 13, 1, 3), (4, 15, 0, 2), (5, 16, 2, 2), (8, 18, 1, 1)],
+    [
+        (0, 7, 2, 37),
+        (1, 9, 1, 5),
+        (2, 10, 3, 3),
+        (3, 13, 1, 3),
+        (4, 15, 0, 2),
+        (5, 16, 2, 2),
+        pytest.param(8, 18, 1, 1, marks=pytest.mark.slow),
+    ],
 )
 def test_kernel_matches_xla_across_chunks_blocks_and_threads(seed, n_inputs, n_outputs, n_states):
     _, program, states, _, strings = random_case(seed, n_inputs, n_outputs, n_states)

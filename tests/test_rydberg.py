@@ -211,7 +211,7 @@ def test_driven_inputs_match_dense_exponentials_and_their_gradient():
 
 def test_too_few_steps_fail_and_training_plans_again():
     model = Perceptron.from_arrays(**random_arrays(1, 1, 1), input_drive=[[1.0]], tolerance=1e-4)
-    with pytest.raises(RuntimeError, match="do not reach the tolerance"):
+    with pytest.raises(ValueError, match="do not reach the tolerance"):
         replace(model, steps=1, couplings=20 * model.couplings).expect(np.eye(2)).block_until_ready()
     grown = train(
         model,

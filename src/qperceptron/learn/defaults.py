@@ -179,6 +179,7 @@ def _as_reservoir(chosen: Plan, problem: Problem) -> Plan:
         return replace(
             chosen,
             n_qubits=5,
+            n_outputs=1,
             n_layers=2,
             taus=2 * _even_times(8),
             measure="probabilities",
