@@ -52,7 +52,7 @@ def convergence(options):
         "Gradient",
     )
     exact, _, slopes = value_and_gradient(REFERENCE_BOND)
-    for bond in 32, 64, 100, 150:
+    for bond in 64, 100, 150:
         value, lost, gradient = value_and_gradient(bond)
         row(bond, f"{lost:.1e}", f"{abs(value - exact):.1e}", f"{abs(gradient - slopes).max():.1e}")
 

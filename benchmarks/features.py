@@ -229,7 +229,8 @@ def time_command(command, folder):
         program = [sys.executable, "-m", "qperceptron"]
         subprocess.run([*program, *arguments], cwd=folder, check=True, capture_output=True)
 
-    return time_calls(lambda: run, least=1).later, peak_mb(resource.RUSAGE_CHILDREN)
+    seconds, peak = time_calls(lambda: run, least=1).later, peak_mb(resource.RUSAGE_CHILDREN)
+    return seconds, f"{peak:.0f}" if peak > 1.05 * peak_mb() else "lower"  # a child starts at its parent's
 
 
 def commands(options):
@@ -242,7 +243,7 @@ def commands(options):
         )
         for command in COMMANDS:
             seconds, peak = in_new_process(time_command, command, folder)
-            row(f"`{command.partition(' -o {')[0]}`", f"{seconds:.2f}", f"{peak:.0f}")
+            row(f"`{command.partition(' -o {')[0]}`", f"{seconds:.2f}", peak)
 
 
 PARTS = library, estimators, commands

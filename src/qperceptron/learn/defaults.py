@@ -148,7 +148,7 @@ def _for_features(problem: Problem) -> Plan:
         decays=_DECAYS,
         batch_size=batch_size,
         steps=max(600, min(50 * problem.n_rows // batch_size, 3000)),
-        search_steps=250,
+        search_steps=250 if several else 180,
         search_rows=4000,
         fixed_batches=True,
         angle_scale=1.0,
