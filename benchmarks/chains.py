@@ -21,7 +21,7 @@ jax.config.update("jax_enable_x64", True)
 
 BONDS = range(64, 161, 8)
 REFERENCE_BOND, WANTED = 200, 1e-6
-QUIMB_METHODS = "sdc", "src-oversample", "zipup-oversample"  # its two fastest here, and a classic one
+QUIMB_METHODS = "sdc", "src-oversample"  # its fastest here; "zipup" and "fit" take two to four times as long
 
 
 def expansion(options):
