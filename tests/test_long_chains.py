@@ -180,3 +180,13 @@ def test_the_unentangled_control_of_a_wide_chain_matches_the_state_vector():
     control = QPClassifier(entangled=False, n_layers=1, n_outputs=1, epochs=2).fit(states, labels)
     exact = control.model_.expect(states, observables=[f"Z{q}" for q in range(15)])
     assert_allclose(control.expectations(states), exact, atol=1e-12)
+
+
+def test_a_truncated_gradient_converges_with_the_value():
+    model, states = (
+        Perceptron.random(15, n_layers=4, angle_scale=1, coupling_scale=0.4, seed=0),
+        products(1, 15),
+    )
+    exact = jax.grad(lambda model: model.expect(states, engine="kernel").sum())(model)
+    truncated = jax.grad(lambda model: model.expect_truncated(states, max_bond=48)[0].sum())(model)
+    assert_allclose(ravel_pytree(truncated)[0], ravel_pytree(exact)[0], atol=1e-4)

@@ -182,6 +182,35 @@ def slopes(bra: Chain, operator: np.ndarray, ket: Chain, of_ket: bool = False) -
     return of_operator, of_tensors
 
 
+def tangent(operator: np.ndarray, ket: Chain, point: Chain) -> Chain:
+    """The operator on the ket, projected on the changes of the left-canonical `point` that keep its bonds."""
+    after, carried = [], np.ones((1, 1))
+    for tensor in point[::-1]:
+        basis, carried = np.linalg.qr((tensor @ carried.T).reshape(len(tensor), -1).T)
+        after.insert(0, basis.T.reshape(basis.shape[1], 2, -1))
+    flipped = ([tensor.T for tensor in chain[::-1]] for chain in (after, ket))
+    rights = list(_environments(next(flipped), operator[:, ::-1], next(flipped)))[:-1]
+    result = []
+    for site, left in zip(range(len(ket)), _environments(point, operator, ket), strict=False):
+        before = point[site]
+        image = (operator[:, None, site] @ _carry_right(left, ket[site])).reshape(
+            len(left), 2 * len(before), -1
+        )
+        change = (image @ rights.pop().swapaxes(1, 2)).sum(0)
+        if site < len(ket) - 1:
+            basis = before.reshape(len(change), -1)
+            change -= basis @ (basis.conj().T @ change)
+        # The first part of a bond has the change yet to come, and the second has it behind.
+        zeros = np.zeros((len(after[site]), 2, before.shape[2]))
+        result.append(
+            np.concatenate(
+                [np.dstack([before, change.reshape(len(before), 2, -1)]), np.dstack([zeros, after[site]])]
+            )
+        )
+    result[0], result[-1] = result[0][:1], result[-1][:, :, 1:]
+    return result
+
+
 def squared_norm(chain: Chain) -> float:
     return bracket(chain, np.broadcast_to(np.eye(2), (1, len(chain), 2, 2)), chain).real
 

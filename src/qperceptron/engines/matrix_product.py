@@ -22,6 +22,7 @@ MAX_TILES = 16
 _DIGITS = 12
 _RIGOROUS_QUBITS = 21
 _SHORT_CHAIN = 32  # sites. Random probes see all branches of an entangled input up to here
+_GENERIC_BOND = 9  # a state with smaller bonds may be special, so that its changes need larger ones
 _SINGLE_PRECISION_WEIGHT = 1e-11  # rounding alone gives about this much
 
 
@@ -202,9 +203,16 @@ def _gradients(
         each[:, -1] *= weights[k]
     # The loss moves by Re <costate|change>, and the costate is this operator on the state.
     operator, costate = np.concatenate([*observed, *map(_adjoint, observed)]), states.pop()
+    is_capped = max(map(len, costate)) == truncation.max_bond
+    reached = costate
     for k in reversed(range(len(steps))):
-        costate, _ = chains.apply(operator, costate, *truncation)
-        of_pulses[k, : len(steps[k])], slopes = chains.slopes(costate, steps[k], states.pop(), of_ket=k == 0)
+        # A costate needs far larger bonds than the state, but only its part along the state's changes counts.
+        if is_capped and max(map(len, reached)) >= _GENERIC_BOND:
+            costate = chains.tangent(operator, costate, reached)
+        else:
+            costate, _ = chains.apply(operator, costate, *truncation)
+        reached = states.pop()
+        of_pulses[k, : len(steps[k])], slopes = chains.slopes(costate, steps[k], reached, of_ket=k == 0)
         operator = _adjoint(steps[k])
     if not steps:
         slopes = chains.slopes(costate, operator, costate, of_ket=True)[1]
