@@ -184,7 +184,8 @@ def slopes(bra: Chain, operator: np.ndarray, ket: Chain, of_ket: bool = False) -
 
 def tangent(operator: np.ndarray, ket: Chain, point: Chain) -> Chain:
     """The operator on the ket, projected on the changes of the left-canonical `point` that keep its bonds."""
-    after, carried = [], np.ones((1, 1))
+    after: Chain = []
+    carried = np.ones((1, 1))
     for tensor in point[::-1]:
         basis, carried = np.linalg.qr((tensor @ carried.T).reshape(len(tensor), -1).T)
         after.insert(0, basis.T.reshape(basis.shape[1], 2, -1))
