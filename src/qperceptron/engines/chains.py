@@ -161,6 +161,12 @@ def _environments(bra: Chain, operator: np.ndarray, ket: Chain) -> Iterator[np.n
         yield left
 
 
+def _right_environments(bra: Chain, operator: np.ndarray, ket: Chain) -> list[np.ndarray]:
+    """The same right of each site, with the first site's last."""
+    bra, ket = ([tensor.T for tensor in chain[::-1]] for chain in (bra, ket))
+    return list(_environments(bra, operator[:, ::-1], ket))[:-1]
+
+
 def bracket(bra: Chain, operator: np.ndarray, ket: Chain) -> complex:
     for left in _environments(bra, operator, ket):
         total = left.sum()
@@ -169,8 +175,7 @@ def bracket(bra: Chain, operator: np.ndarray, ket: Chain) -> complex:
 
 def slopes(bra: Chain, operator: np.ndarray, ket: Chain, of_ket: bool = False) -> tuple[np.ndarray, Chain]:
     """The derivatives of `bracket` along each entry of the operator and, if asked, of the ket."""
-    flipped = ([tensor.T for tensor in chain[::-1]] for chain in (bra, ket))
-    rights = list(_environments(next(flipped), operator[:, ::-1], next(flipped)))[:-1]
+    rights = _right_environments(bra, operator, ket)
     of_operator, of_tensors = np.empty_like(operator), []
     for site, left in zip(range(len(ket)), _environments(bra, operator, ket), strict=False):
         upper = (bra[site].conj().reshape(2 * len(bra[site]), -1) @ rights.pop()).reshape(
@@ -189,8 +194,7 @@ def tangent(operator: np.ndarray, ket: Chain, point: Chain) -> Chain:
     for tensor in point[::-1]:
         basis, carried = np.linalg.qr((tensor @ carried.T).reshape(len(tensor), -1).T)
         after.insert(0, basis.T.reshape(basis.shape[1], 2, -1))
-    flipped = ([tensor.T for tensor in chain[::-1]] for chain in (after, ket))
-    rights = list(_environments(next(flipped), operator[:, ::-1], next(flipped)))[:-1]
+    rights = _right_environments(after, operator, ket)
     result = []
     for site, left in zip(range(len(ket)), _environments(point, operator, ket), strict=False):
         before = point[site]
