@@ -7,8 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dense
+from qperceptron import Perceptron
 from qperceptron.engines import kernel, xla
 from qperceptron.engines.kernel import bridge, schedule
+from qperceptron.engines.kernel.job import READ
+from qperceptron.engines.kernel.tape import Tape
 from qperceptron.engines.program import ConditionalRotation, Diagonal, PauliString, Program, Rotation
 
 ENGINES = pytest.mark.parametrize("engine", [kernel, xla], ids=["kernel", "xla"])
@@ -145,6 +148,30 @@ def test_kernel_matches_xla_across_chunks_blocks_and_threads(seed, n_inputs, n_o
     assert (values.dtype, amplitudes.dtype) == (np.float32, np.complex64)
     assert_trees_close((values, amplitudes), expected[0], 1e-5)
     assert_trees_close(gradients, expected[1], 5e-4)
+
+
+@pytest.mark.parametrize(
+    ("n_inputs", "n_outputs", "n_layers", "n_times", "n_states", "measured", "settings"),
+    [
+        (2, 1, 1, 1, 1, [0], {}),
+        (1, 2, 1, 3, 2, [1, 0], {}),
+        (3, 3, 2, 4, 600, [2, 0], {}),
+        (9, 2, 2, 4, 5, [1], {"_BYTES_PER_ROUND": 1, "_GROUP_BYTES": 1, "_SMALL_GROUP": 1}),
+        (9, 2, 2, 3, 2, [0, 1], {"_SHARED_STATE_BYTES": 1, "_BYTES_PER_THREAD": 1}),
+    ],
+)
+def test_last_pulses_fold_into_the_measurement(
+    n_inputs, n_outputs, n_layers, n_times, n_states, measured, settings, monkeypatch
+):
+    for name, value in settings.items():
+        monkeypatch.setattr(schedule, name, value)
+    taus = np.linspace(0.3, 1, n_times)
+    program = Perceptron.random(n_inputs, n_outputs, n_layers, taus=taus, angle_scale=1, seed=0).program()
+    strings = tuple(PauliString(frozenset(), frozenset({n_inputs + output})) for output in measured)
+    states = dense.random_states(np.random.default_rng(0), n_states, n_inputs)
+    assert READ in Tape(program, strings, np.dtype(float)).forward(save=True)["code"]
+    expected = results_and_gradients(xla, program, states, strings)
+    assert_trees_close(results_and_gradients(kernel, program, states, strings), expected, 1e-10)
 
 
 @pytest.mark.parametrize("n_inputs", [3, 16])

@@ -12,6 +12,7 @@ from qperceptron.limits import check_fits
 from qperceptron.model.arrays import Array, as_numbers, check_count, is_traced
 
 TOLERANCE = 1e-4  # on squared norms, traces and eigenvalues; single precision passes
+_SUMMED_AT_ONCE = 128
 
 
 class _Batch(eqx.Module):
@@ -234,10 +235,15 @@ def weights(states: States) -> Array:
     amplitudes = jax.tree.leaves(states)[0]
     if isinstance(states, MatrixProductStates):
         return _chain_norms(amplitudes)
-    xp = np if isinstance(amplitudes, np.ndarray) else jnp
     amplitudes = amplitudes.astype(np.result_type(amplitudes.dtype, np.float32), copy=False)
-    with np.errstate(all="ignore"):
-        return xp.vecdot(amplitudes, amplitudes).real
+    if isinstance(amplitudes, np.ndarray):
+        with np.errstate(all="ignore"):
+            return np.vecdot(amplitudes, amplitudes).real
+    squares = amplitudes.real**2 + amplitudes.imag**2
+    if squares.shape[-1] % _SUMMED_AT_ONCE == 0:  # XLA's product is twice as fast as its sum
+        rows = squares.reshape(*squares.shape[:-1], -1, _SUMMED_AT_ONCE)
+        squares = jnp.matmul(rows, jnp.ones(_SUMMED_AT_ONCE, squares.dtype), precision="highest")
+    return squares.sum(-1)
 
 
 def _chain_norms(tensors: Array) -> Array:

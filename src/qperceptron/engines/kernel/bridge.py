@@ -10,8 +10,9 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jax.experimental.buffer_callback import buffer_callback
 
+from qperceptron.engines.kernel.circuit import flatten
 from qperceptron.engines.kernel.schedule import Run
-from qperceptron.engines.kernel.tape import Tape, flatten
+from qperceptron.engines.kernel.tape import Tape
 from qperceptron.engines.program import STATES, PauliString, Program, axis_length
 
 _MAX_SAVED_BYTES = 1 << 28  # past this, the backward sweep recomputes the final states
@@ -43,7 +44,7 @@ class _Call:
     def __init__(self, tape: Tape, n_states: int, n_sets: int) -> None:
         self.tape, self.n_states, self.states_per_set = tape, n_states, n_states // n_sets
         self.complex = np.result_type(tape.dtype, np.complex64)
-        self.saved_length = tape.n_times * tape.state_length
+        self.saved_length = tape.n_finals * tape.bits.state_length
         size = n_states * self.saved_length * tape.dtype.itemsize
         self.saves = size <= _MAX_SAVED_BYTES and (size < _REUSED_BYTES or tape.n_steps > _FEW_STEPS)
         # Where each set of parameters gives one value, its gradient needs no cotangent but a factor.
@@ -51,7 +52,7 @@ class _Call:
 
     def forward(self, parameters: jax.Array, states: jax.Array, save: bool) -> list[jax.Array]:
         tape = self.tape
-        run = Run(tape, tape.forward(save), self.states_per_set)
+        run = Run(tape, tape.forward(save), self.n_states, self.states_per_set)
 
         def callback(
             count: int, parameters: Any, states: Any, results: Any, saved: Any = run.nothing
@@ -59,7 +60,7 @@ class _Call:
             run(count, parameters, states, results, saved, run.nothing, run.nothing)
 
         if tape.strings is None:
-            shapes = [self._rows(tape.n_times << tape.n_inputs + tape.n_outputs, self.complex)]
+            shapes = [self._rows(tape.n_times << tape.bits.n_inputs + tape.bits.n_outputs, self.complex)]
         else:
             shapes = [self._rows(tape.n_times * len(tape.strings), tape.dtype)]
         shapes += [self._rows(self.saved_length, tape.dtype)] * save
@@ -69,7 +70,7 @@ class _Call:
         self, parameters: jax.Array, start: jax.Array, cotangent: jax.Array, to_states: bool
     ) -> list[jax.Array]:
         """`start` holds the saved final states, or else the inputs."""
-        run = Run(self.tape, self.tape.backward(self.saves, to_states), self.states_per_set)
+        run = Run(self.tape, self.tape.backward(self.saves, to_states), self.n_states, self.states_per_set)
 
         def callback(
             count: int,
@@ -82,12 +83,12 @@ class _Call:
             run(count, parameters, start, cotangent, start, gradient, costates)
 
         shapes = [jax.ShapeDtypeStruct(parameters.shape, parameters.dtype)]
-        shapes += [self._rows(1 << self.tape.n_inputs, self.complex)] * to_states
+        shapes += [self._rows(1 << self.tape.bits.n_inputs, self.complex)] * to_states
         return self._call(callback, shapes, parameters, start, cotangent)
 
     def there_and_back(self, parameters: jax.Array, states: jax.Array, to_states: bool) -> list[jax.Array]:
         """The values, and their gradients along the parameters and perhaps the states."""
-        run = Run(self.tape, self.tape.there_and_back(to_states), 1)
+        run = Run(self.tape, self.tape.there_and_back(to_states), self.n_states, 1)
 
         def callback(
             count: int, parameters: Any, states: Any, results: Any, gradient: Any, costates: Any = run.nothing
@@ -95,7 +96,7 @@ class _Call:
             run(count, parameters, states, results, run.nothing, gradient, costates)
 
         shapes = [self._rows(1, self.tape.dtype), jax.ShapeDtypeStruct(parameters.shape, parameters.dtype)]
-        shapes += [self._rows(1 << self.tape.n_inputs, self.complex)] * to_states
+        shapes += [self._rows(1 << self.tape.bits.n_inputs, self.complex)] * to_states
         return self._call(callback, shapes, parameters, states)
 
     def _rows(self, length: int, dtype: np.dtype) -> jax.ShapeDtypeStruct:

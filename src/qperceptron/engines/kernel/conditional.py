@@ -1,9 +1,23 @@
-"""The instruction for a conditional rotation of one output, with the gate that follows it folded in."""
+"""The instructions for a conditional rotation of one output, with the gate that follows it folded in.
 
+A rotation B that only a measurement of Z follows is not applied: B^-1 Z B is measured in its place.
+"""
+
+from operator import add
 from typing import Any
 
 from qperceptron.engines.gates import Parts, inverse, multiply
-from qperceptron.engines.kernel.job import CHUNK, Job, share
+from qperceptron.engines.kernel.job import (
+    CHUNK,
+    CONDITION,
+    MAX_GROUP,
+    READ,
+    UNCONDITION,
+    UNREAD,
+    Job,
+    seed_weight,
+    share,
+)
 from qperceptron.engines.kernel.pointers import at, cell, clear, lane_bits, local
 from qperceptron.engines.kernel.simd import Index, Pointer, Vector, compiled, repeat, traced
 from qperceptron.engines.kernel.tables import cos_and_sin, tabulate, untabulate
@@ -12,6 +26,7 @@ compiled(multiply)
 
 _TINY = 1e-30  # added to the squared rate, so that sin(rate time) / rate needs no special case at 0
 _THREE_TABLES, _FOUR_TABLES = 3 * CHUNK, 4 * CHUNK
+_PER_STATE = MAX_GROUP // 4
 
 
 def _gate(parameters: Pointer) -> Parts:
@@ -52,22 +67,97 @@ def _tabulate_blocks(
 
 
 @traced
-def _apply(state: Pointer, gap: Index, blocks: Pointer, count: Index) -> None:
+def _apply(state: Pointer, source: Pointer, gap: Index, blocks: Pointer, count: Index) -> None:
     for k in repeat(count):
-        _store_pair(state + 2 * k, gap, multiply((blocks + 4 * k).load(4), _pair(state + 2 * k, gap)))
+        _store_pair(state + 2 * k, gap, multiply((blocks + 4 * k).load(4), _pair(source + 2 * k, gap)))
+
+
+def _add_pair(data: Pointer, gap: Index, amplitudes: Parts) -> None:
+    _store_pair(data, gap, tuple(map(add, _pair(data, gap), amplitudes)))
+
+
+def _collect(slopes: Pointer, duals: Parts, amplitudes: Parts) -> None:
+    for axis, slope in enumerate(multiply(duals, inverse(amplitudes))[1:]):
+        slopes[axis] += slope
+
+
+def _undo_loop(adds: bool) -> Any:
+    def undo(
+        state: Pointer,
+        costate: Pointer,
+        spare: Pointer,
+        gap: Index,
+        blocks: Pointer,
+        slopes: Pointer,
+        count: Index,
+    ) -> None:
+        for k in repeat(count):
+            amplitudes, duals = _pair(state + 2 * k, gap), _pair(costate + 2 * k, gap)
+            _collect(slopes + 3 * k, duals, amplitudes)
+            backward = inverse((blocks + 4 * k).load(4))
+            if adds:
+                _add_pair(spare + 2 * k, gap, multiply(backward, duals))
+            else:
+                _store_pair(state + 2 * k, gap, multiply(backward, amplitudes))
+                _store_pair(costate + 2 * k, gap, multiply(backward, duals))
+
+    return traced(undo)
 
 
 @traced
-def _undo(
-    state: Pointer, costate: Pointer, gap: Index, blocks: Pointer, slopes: Pointer, count: Index
-) -> None:
+def _tabulate_axes(axes: Pointer, blocks: Pointer, count: Index) -> None:
+    """B^-1 (-iZ) B, whose first part is zero."""
     for k in repeat(count):
-        amplitudes, duals = _pair(state + 2 * k, gap), _pair(costate + 2 * k, gap)
-        for axis, slope in enumerate(multiply(duals, inverse(amplitudes))[1:]):
-            slopes[3 * k + axis] += slope
-        backward = inverse((blocks + 4 * k).load(4))
-        _store_pair(state + 2 * k, gap, multiply(backward, amplitudes))
-        _store_pair(costate + 2 * k, gap, multiply(backward, duals))
+        ar, ai, br, bi = block = (blocks + 4 * k).load(4)
+        (axes + 3 * k).store(multiply(inverse(block), (ai, -ar, -bi, br))[1:])
+
+
+@traced
+def _read(state: Pointer, gap: Index, axes: Pointer, count: Index, total: Pointer) -> None:
+    sums = state.accumulators(3)
+    for k in repeat(count):
+        xr, xi, yr, yi = _pair(state + 2 * k, gap)
+        bloch = yr * yr + yi * yi - xr * xr - xi * xi, xr * yi - xi * yr, xr * yr + xi * yi
+        for axis in range(3):
+            sums[axis] += axes[3 * k + axis] * bloch[axis]
+    total.add_total(0, sums[0] + 2.0 * (sums[1] - sums[2]))
+
+
+def _unread_loop(adds: bool) -> Any:
+    def unread(
+        state: Pointer,
+        source: Pointer,
+        costate: Pointer,
+        gap: Index,
+        axes: Pointer,
+        slopes: Pointer,
+        count: Index,
+        weight: Vector,
+    ) -> None:
+        for k in repeat(count):
+            xr, xi, yr, yi = amplitudes = _pair(source + 2 * k, gap)
+            z, y, x = (weight * part for part in (axes + 3 * k).load(3))
+            duals = multiply((0.0, z, y, x), (-xi, xr, -yi, yr))
+            _collect(slopes + 3 * k, duals, amplitudes)
+            if adds:
+                _add_pair(costate + 2 * k, gap, duals)
+            else:
+                _store_pair(costate + 2 * k, gap, duals)
+                _store_pair(state + 2 * k, gap, amplitudes)
+
+    return traced(unread)
+
+
+_undo, _undo_and_add = map(_undo_loop, (False, True))
+_unread, _unread_and_add = map(_unread_loop, (False, True))
+
+
+@traced
+def _rotate_slopes(slopes: Pointer, blocks: Pointer, count: Index) -> None:
+    """From before each block to after it."""
+    for k in repeat(count):
+        block, (z, y, x) = (blocks + 4 * k).load(4), (slopes + 3 * k).load(3)
+        (slopes + 3 * k).store(multiply(block, multiply((0.0, z, y, x), inverse(block)))[1:])
 
 
 @traced
@@ -110,12 +200,13 @@ def add_gate_slope(job: Job, offset: int, diagonal: float, off_diagonal: complex
 
 
 @compiled
-def condition(job: Job, op: Any, undo: bool) -> None:
-    """Apply the rotation, or collect its gradient and take it off the state and costate."""
+def condition(job: Job, op: Any) -> None:
+    """Apply the rotation or read Z after it. Or go back through either, and collect the gradient."""
+    undo, reads = op.code in (UNCONDITION, UNREAD), op.code in (READ, UNREAD)
     fields, pulses = local(job.state, CHUNK), local(job.state, _THREE_TABLES)
     blocks, slopes = local(job.state, _FOUR_TABLES), local(job.state, _THREE_TABLES)
-    totals = local(job.gradient, 2)
-    clear(totals, 5)
+    axes, totals = local(job.state, _THREE_TABLES), local(job.gradient, _PER_STATE)
+    clear(totals, job.n_states if op.code == READ else 5)
     gate, drive, time = at(job.parameters, op.gates), job.parameters[op.drive], job.parameters[op.duration]
     cells, span = job.chunk_cells, op.table_sectors * job.sector_cells
     target = 1 << (op.low_bit - lane_bits(fields))
@@ -127,19 +218,42 @@ def condition(job: Job, op: Any, undo: bool) -> None:
         if op.n_terms or chunk == first:
             tabulate(job, op, start, -job.parameters[op.detuning], fields)
             _tabulate_blocks(blocks, pulses, fields, cells, drive, time, gate)
+            if reads:
+                _tabulate_axes(axes, blocks, cells)
             if undo:
                 clear(slopes, 3 * cells << lane_bits(slopes))
         for k in range(start, job.n_states * job.state_cells, span):
             if k & skipped:
                 continue
-            if undo:
-                _undo(cell(job.state, k), cell(job.costate, k), 2 * target, blocks, slopes, cells)
+            state, source, costate, gap = (
+                cell(job.state, k),
+                cell(job.source, k),
+                cell(job.costate, k),
+                2 * target,
+            )
+            if op.code == CONDITION:
+                _apply(state, source, gap, blocks, cells)
+            elif op.code == READ:
+                _read(state, gap, axes, cells, at(totals, k // job.state_cells))
+            elif op.code == UNREAD:
+                weight = seed_weight(job, k // job.state_cells, op.column)
+                if op.adds:
+                    _unread_and_add(state, source, costate, gap, axes, slopes, cells, weight)
+                else:
+                    _unread(state, source, costate, gap, axes, slopes, cells, weight)
+            elif op.adds:
+                _undo_and_add(state, costate, cell(job.spare, k), gap, blocks, slopes, cells)
             else:
-                _apply(cell(job.state, k), 2 * target, blocks, cells)
+                _undo(state, costate, costate, gap, blocks, slopes, cells)
         if undo and (op.n_terms or chunk == last - 1):
+            if reads:
+                _rotate_slopes(slopes, blocks, cells)
             _pull_back(fields, pulses, blocks, slopes, cells, drive, time, gate, totals)
             untabulate(job, op, start, fields, 1.0)
             job.gradient[op.detuning] -= fields[0]
+    if op.code == READ:
+        for row in range(job.n_states):
+            job.results[row * job.result_length + op.column] = totals[row]
     if undo:
         add_gate_slope(job, op.gates, totals[0], complex(totals[1], totals[2]))
         job.gradient[op.drive] += totals[3]

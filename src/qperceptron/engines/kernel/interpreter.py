@@ -12,13 +12,18 @@ import numpy as np
 from qperceptron.engines import gates
 from qperceptron.engines.kernel import job as codes
 from qperceptron.engines.kernel.conditional import condition
-from qperceptron.engines.kernel.job import CHUNK, INSTRUCTION, SAVED, Job
+from qperceptron.engines.kernel.job import CHUNK, COSTATE, INSTRUCTION, SAVED, SPARE, Job
 from qperceptron.engines.kernel.paulis import measure, seed
 from qperceptron.engines.kernel.phases import phase
 from qperceptron.engines.kernel.pointers import address, at, cell, lane_bits
 from qperceptron.engines.kernel.rotation import measure_x_slopes, rotate, turn
-from qperceptron.engines.kernel.simd import CACHE_LINE
+from qperceptron.engines.kernel.simd import CACHE_LINE, compiled
 from qperceptron.engines.kernel.transfer import copy, exchange
+
+
+@compiled
+def _buffer(name: int, scratch: Any, scratch_cells: int, saved: Any, saved_cells: int) -> Any:
+    return cell(scratch, name * scratch_cells) if name < SAVED else cell(saved, (name - SAVED) * saved_cells)
 
 
 @cache
@@ -46,11 +51,11 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
     ) -> None:
         """States `first` to `last` run in groups. An array with fewer rows than that is read cyclically.
 
-        `results` holds the values or amplitudes going forward, and their cotangents going backward.
-        `gradient` has a row for each set of parameters that the range meets.
+        `gradient` has a row for each set of parameters that the range meets. `saved` holds each batch's
+        states time by time, so that a group can evolve in it.
         """
         _ = version
-        n_inputs, n_outputs, input_bits, n_times, states_per_set, group, buffer_cells = layout
+        n_inputs, n_outputs, input_bits, n_saved, batch, states_per_set, group, buffer_cells = layout
         scratch = at(address(work), -np.int64(work.ctypes.data) % CACHE_LINE // work.itemsize)
         sector_cells = 1 << (input_bits - lane_bits(scratch))
         state_cells = sector_cells << n_outputs
@@ -59,32 +64,45 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
             parameter_set = row // states_per_set
             left = min(last, (parameter_set + 1) * states_per_set) - row
             count = -(-left // -(-left // group))  # equal groups, none larger than `group`
-            job = Job(
-                scratch,
-                cell(scratch, buffer_cells),
-                at(address(parameters), parameter_set % len(parameters) * parameters.shape[1]),
-                at(address(gradient), (parameter_set - first // states_per_set) * gradient.shape[1]),
-                address(masks),
-                count,
-                n_inputs,
-                n_outputs,
-                input_bits,
-                sector_cells,
-                state_cells,
-                min(sector_cells, CHUNK),
-                part,
-                parts,
+            own_parameters = at(address(parameters), parameter_set % len(parameters) * parameters.shape[1])
+            own_gradient = at(
+                address(gradient), (parameter_set - first // states_per_set) * gradient.shape[1]
             )
-            result_length = results.shape[1]
-            result = at(address(results), row % len(results) * result_length)
-            finals = at(address(saved), row % len(saved) * saved.shape[1])
+            own_results = at(address(results), row % len(results) * results.shape[1])
+            saved_row = (row - row % batch) % len(saved) * n_saved + row % batch
+            buffers = (
+                scratch,
+                buffer_cells,
+                cell(address(saved), saved_row * state_cells),
+                batch * state_cells,
+            )
             for step in range(len(tape)):
                 op = tape[step]
+                job = Job(
+                    _buffer(op.destination, *buffers),
+                    _buffer(op.source, *buffers),
+                    _buffer(COSTATE, *buffers),
+                    _buffer(SPARE, *buffers),
+                    own_parameters,
+                    own_gradient,
+                    own_results,
+                    results.shape[1],
+                    address(masks),
+                    count,
+                    n_inputs,
+                    n_outputs,
+                    input_bits,
+                    sector_cells,
+                    state_cells,
+                    min(sector_cells, CHUNK),
+                    part,
+                    parts,
+                )
                 code = op.code
                 if code in (codes.ROTATE, codes.UNROTATE):
                     rotate(job, op, code == codes.UNROTATE)
-                elif code in (codes.CONDITION, codes.UNCONDITION):
-                    condition(job, op, code == codes.UNCONDITION)
+                elif code in (codes.CONDITION, codes.UNCONDITION, codes.READ, codes.UNREAD):
+                    condition(job, op)
                 elif code in (codes.TURN, codes.UNTURN):
                     turn(job, op, code == codes.UNTURN)
                 elif code in (codes.PHASE, codes.UNPHASE):
@@ -92,17 +110,11 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
                 elif code == codes.X_SLOPES:
                     measure_x_slopes(job, op)
                 elif code == codes.MEASURE:
-                    measure(job, op, result, result_length)
-                elif code in (codes.SEED, codes.UNIT_SEED):
-                    seed(job, op, result, result_length, code == codes.UNIT_SEED)
-                elif code in (codes.COPY, codes.ADD):
-                    to, to_cells = cell(scratch, op.destination * buffer_cells), state_cells
-                    of, of_cells = cell(scratch, op.source * buffer_cells), state_cells
-                    if op.destination == SAVED:
-                        to, to_cells = cell(finals, op.time * state_cells), n_times * state_cells
-                    if op.source == SAVED:
-                        of, of_cells = cell(finals, op.time * state_cells), n_times * state_cells
-                    copy(job, to, to_cells, of, of_cells, code == codes.ADD)
+                    measure(job, op)
+                elif code == codes.SEED:
+                    seed(job, op)
+                elif code == codes.COPY:
+                    copy(job, op.adds)
                 else:
                     length, outputs = 2 << n_inputs, 0
                     if code == codes.LOAD_INPUTS:
@@ -110,7 +122,7 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
                     elif code == codes.STORE_COSTATE:
                         array = at(address(state_gradient), row * length)
                     else:
-                        array, length = at(result, op.time * length << n_outputs), result_length
+                        array, length = at(own_results, op.column * length << n_outputs), results.shape[1]
                         outputs = n_outputs
                     # JAX's cotangents are the conjugates of costates.
                     dual = code in (codes.LOAD_COSTATE, codes.STORE_COSTATE)
@@ -127,7 +139,7 @@ def interpreter(dtype: np.dtype) -> Callable[..., None]:
     signature = numba.void(
         array(INSTRUCTION, 1),
         array(np.int64, 1),
-        numba.types.UniTuple(numba.int64, 7),
+        numba.types.UniTuple(numba.int64, 8),
         *(rows, rows, rows, rows, array(np.float64, 2), rows, array(dtype, 1)),
         *[numba.int64] * 4,
     )

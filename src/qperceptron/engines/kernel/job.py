@@ -15,6 +15,7 @@ CHUNK = 1 << CHUNK_BITS
 BLOCK_BITS = 12  # a block of cells stays in the second-level cache
 BITS_PER_PASS = 3  # eight vectors, their tangents and their slopes fill the registers
 MAX_BITS = 40
+MAX_GROUP = 512  # states that share their tables
 
 (
     LOAD_INPUTS,
@@ -22,10 +23,8 @@ MAX_BITS = 40
     LOAD_COSTATE,
     STORE_COSTATE,
     COPY,
-    ADD,
     MEASURE,
     SEED,
-    UNIT_SEED,
     ROTATE,
     UNROTATE,
     TURN,
@@ -33,11 +32,14 @@ MAX_BITS = 40
     X_SLOPES,
     CONDITION,
     UNCONDITION,
+    READ,  # Z after a conditional rotation, which is not applied
+    UNREAD,
     PHASE,
     UNPHASE,
 ) = range(18)
 
-STATE, COSTATE, SPARE, SAVED = range(4)
+STATE, COSTATE, SPARE, SAVED = range(4)  # buffers; each evolution time has its own from SAVED on
+UNIT_WEIGHT = -1  # a column that stands for a cotangent of 1
 
 
 class Instruction(NamedTuple):
@@ -56,12 +58,12 @@ class Instruction(NamedTuple):
     first_term: int = 0  # a range of the tape's masks
     n_terms: int = 0
     table_sectors: int = 1  # how many sectors differ in their phases or fields
-    time: int = 0
-    source: int = STATE
-    destination: int = STATE
+    column: int = 0  # of the results: the first string's, or the time's for amplitudes
+    source: int = STATE  # where a copy or a conditional rotation reads
+    destination: int = STATE  # the buffer that holds the state afterwards
+    adds: int = False  # to the costate, or to SPARE for UNCONDITION, which then leaves the state undefined
 
 
-N_OFFSETS = 6
 INSTRUCTION = np.dtype([(name, np.int64) for name in Instruction._fields])
 
 
@@ -69,9 +71,13 @@ class Job(NamedTuple):
     """A group of states that share their parameters. Threads that share a job each do one part."""
 
     state: Any
+    source: Any
     costate: Any
+    spare: Any
     parameters: Any
     gradient: Any
+    results: Any  # values or amplitudes going forward, and their cotangents going backward
+    result_length: int
     masks: Any
     n_states: int
     n_inputs: int
@@ -82,6 +88,12 @@ class Job(NamedTuple):
     chunk_cells: int
     part: int
     parts: int
+
+
+@compiled
+def seed_weight(job: Job, row: int, column: int) -> float:
+    """Twice the cotangent of one value, so that the loss moves by Re <costate|change>."""
+    return 2.0 if column == UNIT_WEIGHT else 2.0 * job.results[row * job.result_length + column]
 
 
 @compiled

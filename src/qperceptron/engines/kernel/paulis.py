@@ -7,7 +7,7 @@ and how many Ys it has.
 from collections.abc import Iterator
 from typing import Any
 
-from qperceptron.engines.kernel.job import BLOCK_BITS, Job, share
+from qperceptron.engines.kernel.job import BLOCK_BITS, Job, seed_weight, share
 from qperceptron.engines.kernel.phases import Complex, phase_slope, times
 from qperceptron.engines.kernel.pointers import at, cell, clear, lane_bits, local
 from qperceptron.engines.kernel.simd import Index, Pointer, Vector, compiled, repeat, traced
@@ -121,7 +121,7 @@ def bracket(left: Any, right: Any, first: int, last: int, flips: int, signs: int
 
 
 @compiled
-def measure(job: Job, op: Any, values: Any, row_length: int) -> None:
+def measure(job: Job, op: Any) -> None:
     """Write this thread's share of each string's mean."""
     totals = local(job.gradient, 1)
     first, last = share(job, job.state_cells)
@@ -130,26 +130,27 @@ def measure(job: Job, op: Any, values: Any, row_length: int) -> None:
         for term in range(op.n_terms):
             string = at(job.masks, op.first_term + 3 * term)
             mean = _POWERS_OF_I[string[2]] * bracket(state, state, first, last, string[0], string[1], totals)
-            values[row * row_length + op.time * op.n_terms + term] = mean.real
+            job.results[row * job.result_length + op.column + term] = mean.real
 
 
 @compiled
-def seed(job: Job, op: Any, weights: Any, row_length: int, unit: bool) -> None:
-    """Set the costate to 2 sum_k weight_k P_k |state>, so that the loss moves by Re <costate|change>."""
+def seed(job: Job, op: Any) -> None:
+    """Add sum_k weight_k P_k |state> to the costate, which starts from zero unless the instruction `adds`."""
     first, last = share(job, job.state_cells)
     for row in range(job.n_states):
         state, costate = cell(job.state, row * job.state_cells), cell(job.costate, row * job.state_cells)
         for term in range(op.n_terms):
             string = at(job.masks, op.first_term + 3 * term)
-            weight = 2.0 if unit else 2 * weights[row * row_length + op.time * op.n_terms + term]
+            weight = seed_weight(job, row, op.column + term)
+            adds = op.adds or term > 0
             if string[0]:
-                if not term:
+                if not adds:
                     clear(cell(costate, first), 2 * (last - first) << lane_bits(costate))
                 turned = weight * _POWERS_OF_I[string[2]]
                 _add_image(
                     costate, state, first, last - first, string[0], string[1], turned.real, turned.imag
                 )
-            elif term:
+            elif adds:
                 _add_z_image(costate, state, first, last - first, string[1], weight)
             else:
                 _set_z_image(costate, state, first, last - first, string[1], weight)

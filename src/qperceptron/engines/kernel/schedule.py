@@ -3,20 +3,22 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
+from typing import Any
 
 import numba
 import numpy as np
 
 from qperceptron.engines.kernel.interpreter import interpreter
-from qperceptron.engines.kernel.job import COSTATE, MEASURE, SPARE
+from qperceptron.engines.kernel.job import COSTATE, MAX_GROUP, MEASURE, READ, SPARE
 from qperceptron.engines.kernel.simd import CACHE_LINE
 from qperceptron.engines.kernel.tape import Tape
 
-_GROUP_BYTES = 1 << 18  # states that share tables should fit the second-level cache together...
+_GROUP_BYTES = 1 << 19  # states that share tables should fit the second-level cache together...
 _SMALL_GROUP, _SMALL_GROUP_BYTES = 8, 1 << 22  # ...but a few are worth a trip to the third
 _BYTES_PER_THREAD = 1 << 21  # less work than a pass over this much does not repay waking a thread
 _SHARED_STATE_BYTES = 1 << 22  # from this size on, threads split each state and meet after every instruction
+_BYTES_PER_ROUND = 1 << 30  # after passes over this much, threads meet and Python can see Ctrl-C
 _STAGGER_CELLS = 33  # keeps a state and its costate out of each other's cache sets
 
 
@@ -34,10 +36,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def _together(tasks: list[Callable[[], None]]) -> None:
-    others = [_pool().submit(task) for task in tasks[1:]]
+def _together(function: Callable[..., None], tasks: list[tuple[Any, ...]]) -> None:
+    others = [_pool().submit(function, *task) for task in tasks[1:]]
     try:
-        tasks[0]()
+        function(*tasks[0])
     finally:
         for other in others:
             other.exception()  # wait, since they write to buffers that JAX frees when the callback ends
@@ -53,20 +55,21 @@ def working_states(n_qubits: int, n_runs: int) -> int:
 class Run:
     """A list of instructions, ready to run on `states_per_set` states for each set of parameters."""
 
-    def __init__(self, tape: Tape, instructions: np.ndarray, states_per_set: int) -> None:
+    def __init__(self, tape: Tape, instructions: np.ndarray, batch: int, states_per_set: int) -> None:
         self._tape, self._instructions, self._states_per_set = tape, instructions, states_per_set
         self._kernel = interpreter(tape.dtype)
-        state_bytes = tape.state_length * tape.dtype.itemsize
+        state_bytes = tape.bits.state_length * tape.dtype.itemsize
         self._bytes_per_state = state_bytes * len(instructions)
         self._splits_states = state_bytes >= _SHARED_STATE_BYTES
-        self._measures = bool((instructions["code"] == MEASURE).any())
+        self._measures = bool(np.isin(instructions["code"], (MEASURE, READ)).any())
         group = max(1, _GROUP_BYTES // state_bytes, min(_SMALL_GROUP, _SMALL_GROUP_BYTES // state_bytes))
-        group = min(group, states_per_set)
-        cell = 2 << tape.lane_bits
-        buffer_cells = group * tape.state_length // cell + _STAGGER_CELLS
-        self._work_length = (1 + (SPARE if tape.n_times > 1 else COSTATE)) * buffer_cells * cell
-        sizes = tape.n_inputs, tape.n_outputs, tape.input_bits, tape.n_times
-        self._layout = (*sizes, states_per_set, group, buffer_cells)
+        group = min(group, states_per_set, MAX_GROUP)
+        self._states_per_round = max(group, _BYTES_PER_ROUND // self._bytes_per_state)
+        cell = 2 << tape.bits.lane_bits
+        buffer_cells = group * tape.bits.state_length // cell + _STAGGER_CELLS
+        self._work_length = (1 + (SPARE if tape.n_finals > 1 else COSTATE)) * buffer_cells * cell
+        sizes = tape.bits.n_inputs, tape.bits.n_outputs, tape.bits.input_bits, tape.n_finals
+        self._constants = tape.masks, (*sizes, batch, states_per_set, group, buffer_cells)
         self.nothing = np.empty((1, 0), tape.dtype)
 
     def __call__(
@@ -81,66 +84,31 @@ class Run:
     ) -> None:
         """Run `count` states. Arrays have a row for each state or set; an unused one is `nothing`."""
         threads = max(1, min(n_threads(), count * self._bytes_per_state // _BYTES_PER_THREAD))
-        if threads == 1:
-            self._run_alone(count, parameters, states, results, saved, gradient, state_gradient)
+        if threads == 1 and count <= self._states_per_round:  # sharing out would take longer than the job
+            total = np.zeros(gradient.shape)
+            arrays = parameters, states, results, saved, total, state_gradient, self._work()
+            self._kernel(self._instructions, *self._constants, *arrays, 0, count, 0, 1)
+            gradient[:] = total
             return
-        together = self._splits_states
-        if together:
-            ranges = [(0, count)] * threads
-        else:
-            threads = min(threads, count)
-            ranges = [(count * k // threads, count * (k + 1) // threads) for k in range(threads)]
-        sets = [
-            slice(first // self._states_per_set, -(-last // self._states_per_set)) for first, last in ranges
-        ]
-        sums = [np.zeros((rows.stop - rows.start, gradient.shape[1])) for rows in sets]
-
-        def run(
-            steps: np.ndarray, results: np.ndarray, sums: np.ndarray, work: np.ndarray, *where: int
-        ) -> None:
-            arrays = parameters, states, results, saved, sums, state_gradient, work
-            self._kernel(steps, self._tape.masks, self._layout, *arrays, *where)
-
-        if together:
-            self._run_together(run, count, results, sums)
-        else:
-            _together(
-                [
-                    partial(run, self._instructions, results, own, self._work(), *rows, 0, 1)
-                    for own, rows in zip(sums, ranges, strict=True)
-                ]
-            )
-        if gradient.size:
-            gradient[:] = 0
-            for rows, own in zip(sets, sums, strict=True):
-                gradient[rows] += own
-
-    def _run_alone(self, count: int, *arrays: np.ndarray) -> None:
-        """For a small job, sharing out the work would cost more than doing it."""
-        *others, gradient, state_gradient = arrays
-        sums = np.zeros((count // self._states_per_set, gradient.shape[1]))
-        where = self._work(), 0, count, 0, 1
-        self._kernel(
-            self._instructions, self._tape.masks, self._layout, *others, sums, state_gradient, *where
-        )
-        if gradient.size:
-            gradient[:] = sums
-
-    def _run_together(
-        self, run: Callable[..., None], count: int, results: np.ndarray, sums: list[np.ndarray]
-    ) -> None:
-        threads, work = len(sums), self._work()
-        shares = [np.empty_like(results) if self._measures else results for _ in sums]
-        for row in range(count):
-            own = [total[row // self._states_per_set :] for total in sums]
-            for step in self._instructions[:, None]:
-                _together(
-                    [
-                        partial(run, step, shares[k], own[k], work, row, row + 1, k, threads)
-                        for k in range(threads)
-                    ]
-                )
-        if self._measures:
+        per_set, together = self._states_per_set, self._splits_states and threads > 1
+        works = [self._work()] * threads if together else [self._work() for _ in range(min(threads, count))]
+        shares = [np.empty_like(results) if together and self._measures else results for _ in works]
+        length = 1 if together else threads * self._states_per_round
+        gradient.fill(0)
+        for start in range(0, count, length):
+            size, tasks, sums = min(length, count - start), [], []
+            for k, work in enumerate(works):
+                first, last = start + size * k // len(works), start + size * (k + 1) // len(works)
+                where = (start, start + 1, k, threads) if together else (first, last, 0, 1)
+                rows = gradient[where[0] // per_set : -(-where[1] // per_set)]
+                sums.append((rows, np.zeros(rows.shape)))
+                arrays = parameters, states, shares[k], saved, sums[k][1], state_gradient, work
+                tasks.append((*self._constants, *arrays, *where))
+            for steps in self._instructions[:, None] if together else [self._instructions]:
+                _together(self._kernel, [(steps, *task) for task in tasks])
+            for rows, own in sums:
+                rows += own
+        if shares[0] is not results:
             np.sum(shares, 0, out=results)
 
     def _work(self) -> np.ndarray:

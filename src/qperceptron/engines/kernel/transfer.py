@@ -20,17 +20,12 @@ def _add(destination: Pointer, source: Pointer, count: Index) -> None:
 
 
 @compiled
-def copy(
-    job: Job, destination: Any, destination_cells: int, source: Any, source_cells: int, add: bool
-) -> None:
-    """Copy or add each state. The two buffers may space their states differently."""
-    first, last = share(job, job.state_cells)
-    for row in range(job.n_states):
-        to, of = cell(destination, row * destination_cells + first), cell(source, row * source_cells + first)
-        if add:
-            _add(to, of, last - first)
-        else:
-            _copy(to, of, last - first)
+def copy(job: Job, adds: bool) -> None:
+    first, last = share(job, job.n_states * job.state_cells)
+    if adds:
+        _add(cell(job.state, first), cell(job.source, first), last - first)
+    else:
+        _copy(cell(job.state, first), cell(job.source, first), last - first)
 
 
 @compiled
