@@ -24,6 +24,7 @@ _GROWTH = 1.6  # of a sketch that proved too small
 _COARSE = 1e-10  # of weight: single precision misses a hundredth of this
 _COPIES = 3
 _SMALL_MATRIX = 400
+_BYTES_AT_ONCE = 1 << 27
 _THREADS_LOCK, _pools = Lock(), cache(ThreadpoolController)
 
 
@@ -179,11 +180,28 @@ def slopes(bra: Chain, operator: np.ndarray, ket: Chain, of_ket: bool = False) -
     of_operator, of_tensors = np.empty_like(operator), []
     for site, left in zip(range(len(ket)), _environments(bra, operator, ket), strict=False):
         upper = (bra[site].conj().reshape(2 * len(bra[site]), -1) @ rights.pop()).reshape(
-            len(left), len(bra[site]), 2, -1
+            len(left), len(bra[site]), -1
         )
-        of_operator[:, site] = (upper @ _carry_right(left, ket[site]).swapaxes(2, 3)).sum(1)
+        around = (left.swapaxes(1, 2) @ upper).reshape(len(left), len(ket[site]), 2, -1)
+        of_operator[:, site] = np.tensordot(around, ket[site], ((1, 3), (0, 2)))
         if of_ket:
-            of_tensors.append(np.einsum("kba,kst,kbsc->atc", left, operator[:, site], upper, optimize=True))
+            of_tensors.append(np.tensordot(around, operator[:, site], ((0, 2), (0, 1))).swapaxes(1, 2))
+    return of_operator, of_tensors
+
+
+def slopes_behind(
+    outer: np.ndarray, bra: Chain, operator: np.ndarray, ket: Chain
+) -> tuple[np.ndarray, Chain]:
+    """`slopes` with `outer` on the bra. Pairs of terms are exact, and cheaper than a bra with larger bonds."""
+    per_term = bytes_needed(
+        len(ket), len(operator), int((max(map(len, bra)) * max(map(len, ket))) ** 0.5) + 2
+    )
+    of_operator, of_tensors = np.zeros_like(operator), [np.zeros_like(tensor) for tensor in ket]
+    for terms in np.array_split(outer.conj(), min(len(outer), len(outer) * per_term // _BYTES_AT_ONCE + 1)):
+        pairs = np.einsum("jnsr,knst->jknrt", terms, operator, optimize=True)
+        of_pairs, parts = slopes(bra, pairs.reshape(-1, *operator.shape[1:]), ket, of_ket=True)
+        of_operator += np.einsum("jnsr,jknrt->knst", terms, of_pairs.reshape(pairs.shape), optimize=True)
+        of_tensors = list(map(np.add, of_tensors, parts))
     return of_operator, of_tensors
 
 

@@ -155,10 +155,14 @@ def _conjugated(operator: Any, gates: jax.Array) -> jax.Array:
     return _times(gates.conj().swapaxes(-1, -2), _times(operator, gates))
 
 
-def _evolve(
-    truncation: _Truncation, pulses: _Operators, chain: chains.Chain
-) -> tuple[list[chains.Chain], float, _Truncation]:
-    """The state before each pulse and after the last, the weight that was cut, and how to cut the costate."""
+class _Evolution(NamedTuple):
+    states: list[chains.Chain]  # before each pulse, and after the last
+    kept: float  # the last state's squared norm over the first's
+    lost: float  # the weight that was cut
+    truncation: _Truncation  # the one that worked, for the costate
+
+
+def _evolve(truncation: _Truncation, pulses: _Operators, chain: chains.Chain) -> _Evolution:
     n_qubits, precision = pulses.matrices.shape[2], np.finfo(pulses.matrices.dtype)
     start = chain + [np.eye(2, 1, dtype=complex)[None]] * (n_qubits - len(chain))
     # The norm shows what a sketch missed, which the singular values cannot.
@@ -169,23 +173,23 @@ def _evolve(
         for pulse in pulses.each():
             state, cut = chains.apply(pulse, states[-1], *truncation)
             states, lost = [*states, state], lost + cut
-        missing = 1 - chains.squared_norm(states[-1]) / chains.squared_norm(start)
+        kept = chains.squared_norm(states[-1]) / chains.squared_norm(start)
+        missing = 1 - kept
         if missing <= 2 * max(lost, truncation.budget * len(pulses.counts)) + rounding:
-            return states, max(lost, missing - rounding), truncation
+            return _Evolution(states, kept, max(lost, missing - rounding), truncation)
     if truncation.max_bond is None:
         raise ValueError(
             f"The matrix-product engine lost {missing:.1e} of the state. Make the input right-canonical."
         )
-    return states, missing, truncation
+    return _Evolution(states, kept, missing, truncation)
 
 
 def _values(
     truncation: _Truncation, pulses: _Operators, observables: _Operators, tensors: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     real = np.finfo(tensors.dtype).dtype
-    states, lost, _ = _evolve(truncation, pulses, chains.unpadded(np.asarray(tensors))[0])
-    first, norm = (chains.squared_norm(states[k]) for k in (0, -1))
-    values = [chains.bracket(states[-1], each, states[-1]).real * first / norm for each in observables.each()]
+    states, kept, lost, _ = _evolve(truncation, pulses, chains.unpadded(np.asarray(tensors))[0])
+    values = [chains.bracket(states[-1], each, states[-1]).real / kept for each in observables.each()]
     return np.array(values, real), np.array(lost, real)
 
 
@@ -194,7 +198,7 @@ def _gradients(
 ) -> tuple[np.ndarray, ...]:
     steps, observed, weights = pulses.each(), observables.each(), np.asarray(cotangent, float)
     chain, used = chains.unpadded(np.asarray(tensors))
-    states, _, truncation = _evolve(truncation, pulses, chain)
+    states, _, _, truncation = _evolve(truncation, pulses, chain)
     of_pulses, of_observables, of_tensors = (
         np.zeros(each.shape, each.dtype) for each in (pulses.matrices, observables.matrices, tensors)
     )
@@ -207,13 +211,16 @@ def _gradients(
     reached = costate
     for k in reversed(range(len(steps))):
         # A costate needs far larger bonds than the state, but only its part along the state's changes counts.
+        before = states.pop()
         if is_capped and max(map(len, reached)) >= _GENERIC_BOND:
             costate = chains.tangent(operator, costate, reached)
-        else:
+        elif k:
             costate, _ = chains.apply(operator, costate, *truncation)
-        reached = states.pop()
-        of_pulses[k, : len(steps[k])], slopes = chains.slopes(costate, steps[k], reached, of_ket=k == 0)
-        operator = _adjoint(steps[k])
+        else:
+            of_pulses[0, : len(steps[0])], slopes = chains.slopes_behind(operator, costate, steps[0], before)
+            break
+        of_pulses[k, : len(steps[k])], slopes = chains.slopes(costate, steps[k], before, of_ket=k == 0)
+        operator, reached = _adjoint(steps[k]), before
     if not steps:
         slopes = chains.slopes(costate, operator, costate, of_ket=True)[1]
     for site, slope in enumerate(slopes[: len(chain)]):

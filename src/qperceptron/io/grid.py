@@ -1,10 +1,12 @@
-"""From a table's text to its header and its rows of cells."""
+"""From a table's text to its header and its columns of cells."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, pairwise
+from operator import itemgetter
+from typing import NamedTuple
 
 from qperceptron.io.cells import has_fractions, number
 
@@ -16,13 +18,21 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+)")
 _SAMPLE_LINES = 200
 _FEW_ROWS = 10
 
-Row = tuple[int, list[str]]  # the line number and the cells
+Cells = Sequence[str]
+Row = tuple[int, Cells]  # with its line number
+
+
+class Grid(NamedTuple):
+    header: list[str] | None
+    columns: list[Cells]
+    lines: tuple[int, ...]  # of each row
+    separator: str
 
 
 def split_table(
     text: str, label: str | None, columns: Sequence[str] = (), separator: str | None = None
-) -> tuple[list[str] | None, list[Row], str]:
-    """The header, if any, rows of one length, and their separator. Titles, comments and empty columns go.
+) -> Grid:
+    """Titles, comments and empty columns go.
 
     `label` and `columns` are names that the header is expected to hold.
     """
@@ -31,7 +41,8 @@ def split_table(
     data = [(line, row) for line, row in rows[start:] if not _is_comment(row)]
     if not data:
         raise ValueError("no row holds numbers or bit strings.")
-    width = _commonest([_length(row) for _, row in data])
+    lengths = [_length(row) for _, row in data]
+    width = _commonest(lengths)
 
     header = None
     if header_at is not None:
@@ -41,18 +52,16 @@ def split_table(
                 f"the header in line {line} names {_length(header)} columns, but rows have {width}."
             )
         width = _length(header)
-    for line, row in data:
-        if len(row) < width or _length(row) > width:
-            raise ValueError(f"line {line} has {_length(row)} cells, but the table has {width} columns.")
+    for (line, row), length in zip(data, lengths, strict=True):
+        if len(row) < width or length > width:
+            raise ValueError(f"line {line} has {length} cells, but the table has {width} columns.")
 
-    kept = [k for k in range(width) if (header and header[k]) or any(row[k] for _, row in data)]
+    cells = [tuple(map(itemgetter(k), map(itemgetter(1), data))) for k in range(width)]
+    kept = [k for k in range(width) if (header and header[k]) or any(cells[k])]
     if not header:  # an empty column may then be a missing value
         kept = list(range(kept[0] * (len(data) > 1), width))
-    return (
-        header and [header[k] for k in kept],
-        [(line, [row[k] for k in kept]) for line, row in data],
-        separator,
-    )
+    names = [header[k] for k in kept] if header else None
+    return Grid(names, [cells[k] for k in kept], tuple(line for line, _ in data), separator)
 
 
 def _split_cells(text: str, separators: str) -> tuple[list[Row], str]:
@@ -66,9 +75,10 @@ def _split_cells(text: str, separators: str) -> tuple[list[Row], str]:
         for row in islice(reader, limit):
             if separator == " " and row[:1] == ["#"]:
                 row[:2] = [" ".join(row[:2])]
-            rows.append((line, [cell.strip() for cell in row]))
+            if any(cells := tuple(map(str.strip, row))):  # the garbage collector skips tuples of text
+                rows.append((line, cells))
             line = reader.line_num + 1
-        return [row for row in rows if any(row[1])]
+        return rows
 
     def merit(separator: str) -> tuple[int, bool, float]:
         rows = [row for _, row in parse(separator, _SAMPLE_LINES) if len(row) > 1 and _has_numbers(row)]
@@ -127,7 +137,7 @@ def _is_title(rows: list[Row], k: int, full: int) -> bool:
     )
 
 
-def _texts(row: list[str]) -> dict[int, str]:
+def _texts(row: Cells) -> dict[int, str]:
     return {column: cell for column, cell in enumerate(row) if cell and number(cell) is None}
 
 
@@ -137,13 +147,13 @@ def _recurs(rows: list[Row], k: int) -> bool:
     if k > _SAMPLE_LINES:
         return False
     return any(
-        other[column : column + 1] == [cell] and _has_numbers(other)
+        other[column : column + 1] == (cell,) and _has_numbers(other)
         for _, other in islice(rows, k + 1, None)
         for column, cell in texts.items()
     )
 
 
-def _names_label(row: list[str], label: str | None) -> bool:
+def _names_label(row: Cells, label: str | None) -> bool:
     return any(cell.lower() in LABEL_NAMES or cell == label for cell in _texts(row).values())
 
 
@@ -190,16 +200,16 @@ def _is_names(rows: list[Row], k: int, label: str | None) -> bool:
     return False
 
 
-def _are_labels(rows: list[list[str]]) -> bool:
+def _are_labels(rows: list[Cells]) -> bool:
     """Whether the rows are bits, and then a label."""
     return all(number(cell) in (0, 1) for row in rows for cell in row[:-1])
 
 
-def _has_numbers(row: list[str]) -> bool:
+def _has_numbers(row: Cells) -> bool:
     return not _is_comment(row) and any(number(cell) is not None for cell in row)
 
 
-def _is_comment(row: list[str]) -> bool:
+def _is_comment(row: Cells) -> bool:
     """A spreadsheet's error, a column called "#" and a label such as "#1" do not start one."""
     if not row[0].startswith("#") or _SPREADSHEET_ERROR.fullmatch(row[0]):
         return False
@@ -208,7 +218,7 @@ def _is_comment(row: list[str]) -> bool:
     return row[0].startswith("# ") or all(number(cell) is None for cell in row[1:])
 
 
-def _uncommented(row: list[str]) -> list[str]:
+def _uncommented(row: Cells) -> Cells:
     return [row[0].removeprefix("#").strip(), *row[1:]] if _is_comment(row) else row
 
 
@@ -216,10 +226,10 @@ def _commonest(values: list[int]) -> int:
     return Counter(values).most_common(1)[0][0]
 
 
-def _filled(row: list[str]) -> int:
+def _filled(row: Cells) -> int:
     return sum(map(bool, row))
 
 
-def _length(row: list[str]) -> int:
+def _length(row: Cells) -> int:
     """The number of cells, up to the last that is filled."""
-    return max((k for k, cell in enumerate(row, 1) if cell), default=0)
+    return len(row) if row[-1] else max((k for k, cell in enumerate(row, 1) if cell), default=0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from qperceptron.io import cells
 from qperceptron.io.files import PathLike
-from qperceptron.io.grid import LABEL_NAMES, Row, split_table
+from qperceptron.io.grid import LABEL_NAMES, Grid, split_table
 from qperceptron.limits import check_fits
 
 _MEMORY_PER_BYTE = 30
@@ -66,22 +66,19 @@ def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool, 
             and not re.search("[;\t |.]", text.partition("\n")[2])
         )
         grid = split_table(text, label or like.label_name, like.columns or (), ";" if is_column else None)
-        return _read_columns(*grid, label, like, labelled, needs_labels)
+        return _read_columns(grid, label, like, labelled, needs_labels)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
 
 
 def _read_columns(
-    header: list[str] | None,
-    rows: list[Row],
-    separator: str,
+    grid: Grid,
     label: str | None,
     like: Layout,
     labelled: bool,
     needs_labels: bool,
 ) -> Table:
-    lines = tuple(line for line, _ in rows)
-    columns = list(zip(*(row for _, row in rows), strict=True))
+    header, columns, lines, separator = grid
     names = [repr(name) for name in header] if header else [str(k + 1) for k in range(len(columns))]
     for name, count in Counter(header).items():
         if count > 1:

@@ -5,15 +5,18 @@ import math
 import operator
 import re
 from collections.abc import Sequence
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass
 from functools import cache
 from io import StringIO
 from typing import Any, NamedTuple
 
+import antlr4
 import numpy as np
 import openqasm3
+from antlr4.error.Errors import ParseCancellationException
 from openqasm3 import ast
+from openqasm3.parser import QASMNodeVisitor, qasm3Lexer, qasm3Parser
 from scipy.linalg import schur
 
 from qperceptron.protocols.qasm_gates import CONTROLLED, DEFINITIONS
@@ -92,13 +95,23 @@ def _parse(text: str) -> list[Any]:
         return []
     try:
         with redirect_stderr(StringIO()):  # the parser also prints its errors
-            return openqasm3.parse(text, ignore_version=True).statements
+            return (_parse_quickly(text) or openqasm3.parse(text, ignore_version=True)).statements
     except RecursionError:
         raise ValueError("The circuit has an expression that is too long to parse.") from None
     except openqasm3.parser.QASM3ParsingError as error:
         token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
         where = f"line {token.line}, at {token.text!r}" if token else str(error)
         raise ValueError(f"The circuit is not valid OpenQASM: {where}.") from None
+
+
+def _parse_quickly(text: str) -> Any:
+    """The reference grammar with ANTLR's SLL prediction: ten times as fast, but it may give up, with None."""
+    parser = qasm3Parser(antlr4.CommonTokenStream(qasm3Lexer(antlr4.InputStream(text))))
+    parser._errHandler, parser._interp.predictionMode = antlr4.BailErrorStrategy(), antlr4.PredictionMode.SLL
+    with redirect_stderr(StringIO()) as complaints, suppress(ParseCancellationException):
+        tree = parser.program()
+        return None if complaints.getvalue() else QASMNodeVisitor().visitProgram(tree)
+    return None
 
 
 @cache

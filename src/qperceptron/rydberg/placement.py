@@ -1,21 +1,23 @@
 """Where to put atoms for given couplings, and what cross-talk comes with it."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares, minimize
-from scipy.special import logsumexp
 
 from qperceptron.model.arrays import as_finite, check_positive
 from qperceptron.rydberg.interactions import Species, c6_matrix
 
 _WEAKEST = 1e-4  # of the strongest coupling: weaker ones, and zeros, are placed as this
-_STARTS = 8
+_STARTS, _STARTS_AROUND_ONE = 8, 64  # the second search is over angles alone, and so much quicker
 _STIFFNESS = 1e4  # of the wanted distances, against the logarithm of the cross-talk
 _MAX_ATOMS = 300
 _EXACT_ATOMS = 16  # above this, the infidelity is a mean over as many random bit strings as these have
 _PARKING = 3.0  # times the distance of a median coupling
+
+_minimise = partial(minimize, jac=True, method="L-BFGS-B", options={"ftol": 1e-12})
 
 
 @dataclass(frozen=True)
@@ -123,43 +125,66 @@ def _fixed(radii: np.ndarray, c6: np.ndarray) -> np.ndarray:
     unit = radii.min()
     targets = np.log(radii.T.ravel() / unit)
     talks = ~mixed & (c6[first, second] != 0)
-    strengths = 2 * np.log(abs(c6[first, second][talks]))
+    strengths = (c6[first, second][talks] / abs(c6).max()) ** 2
+    talking, coupled = (_Pairs(first[which], second[which]) for which in (talks, mixed))
 
-    def separations(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        vectors = flat.reshape(-1, 2)[first] - flat.reshape(-1, 2)[second]
-        return vectors, np.log((vectors**2).sum(1)) / 2
+    def crosstalk(points: np.ndarray) -> tuple[float, np.ndarray]:
+        """The logarithm of the sum of its squares, and the gradient."""
+        squares = talking.squares(points)
+        if not len(squares):
+            return 0.0, np.zeros_like(points)
+        terms = strengths * (squares.min() / squares) ** 6
+        total = np.log(terms.sum()) - 6 * np.log(squares.min())
+        return total, talking.gradient(points, -6 * terms / terms.sum() / squares)
 
-    def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        vectors, logs = separations(flat)
-        gaps, terms, slopes = logs[mixed] - targets, strengths - 12 * logs[talks], np.zeros(len(logs))
-        total = logsumexp(terms) if talks.any() else 0.0
-        slopes[mixed], slopes[talks] = 2 * _STIFFNESS * gaps, -12 * np.exp(terms - total)
-        forces, gradient = (slopes * np.exp(-2 * logs))[:, None] * vectors, np.zeros((len(c6), 2))
-        np.add.at(gradient, first, forces)
-        np.add.at(gradient, second, -forces)
-        return total + _STIFFNESS * gaps @ gaps, gradient.ravel()
+    def gaps(flat: np.ndarray) -> np.ndarray:
+        return np.log(coupled.squares(flat.view(complex))) / 2 - targets
+
+    def around_one_output(angles: np.ndarray) -> np.ndarray:
+        return np.append(np.exp(targets + 1j * angles), 0)
+
+    def cost_of_angles(angles: np.ndarray) -> tuple[float, np.ndarray]:
+        total, gradient = crosstalk(points := around_one_output(angles))
+        return total, (points.conj() * gradient).imag[:-1]
+
+    def cost_of_positions(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        points, gap = flat.view(complex), gaps(flat)
+        total, gradient = crosstalk(points)
+        gradient += coupled.gradient(points, _STIFFNESS * gap * np.exp(-2 * (gap + targets)))
+        return total + _STIFFNESS * gap @ gap, gradient.view(float)
 
     rng = np.random.default_rng(0)
 
-    def start(attempt: int) -> np.ndarray:
-        slots = rng.permutation(n_inputs) if attempt else np.arange(n_inputs)
-        ring = radii.mean(0) / unit * np.exp(2j * np.pi * slots / n_inputs)
-        outputs = np.exp(2j * np.pi * (np.arange(n_outputs) / n_outputs + rng.random())) * (n_outputs > 1) / 2
-        return np.concatenate([ring, outputs]).view(float)
+    def search(attempt: int) -> Any:
+        angles = 2 * np.pi / n_inputs * (rng.permutation(n_inputs) if attempt else np.arange(n_inputs))
+        if n_outputs == 1:
+            return _minimise(cost_of_angles, angles)
+        outputs = np.exp(2j * np.pi * (np.arange(n_outputs) / n_outputs + rng.random())) / 2
+        ring = radii.mean(0) / unit * np.exp(1j * angles)
+        return _minimise(cost_of_positions, np.concatenate([ring, outputs]).view(float))
 
-    found = min(
-        (
-            minimize(cost, start(k), jac=True, method="L-BFGS-B", options={"ftol": 1e-12})
-            for k in range(_STARTS)
-        ),
-        key=lambda result: result.fun,
-    ).x.reshape(-1, 2)
-    found -= found[n_inputs:].mean(0)
-    if n_outputs == 1:
-        found[:-1] *= (radii[0] / unit / np.linalg.norm(found[:-1], axis=1))[:, None]
-    else:
-        found = least_squares(lambda flat: separations(flat)[1][mixed] - targets, found.ravel()).x
-    return unit * found.reshape(-1, 2)
+    attempts = range(_STARTS_AROUND_ONE if n_outputs == 1 else _STARTS)
+    found = min(map(search, attempts), key=lambda result: result.fun).x
+    points = around_one_output(found) if n_outputs == 1 else least_squares(gaps, found).x.view(complex)
+    return unit * (points - points[n_inputs:].mean()).view(float).reshape(-1, 2)
+
+
+class _Pairs(NamedTuple):
+    """Pairs of atoms, whose positions are complex numbers."""
+
+    first: np.ndarray
+    second: np.ndarray
+
+    def squares(self, points: np.ndarray) -> np.ndarray:
+        vectors = points[self.first] - points[self.second]
+        return vectors.real**2 + vectors.imag**2
+
+    def gradient(self, points: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """From the slopes of the squared distances."""
+        forces, total = 2 * slopes * (points[self.first] - points[self.second]), np.zeros_like(points)
+        np.add.at(total, self.first, forces)
+        np.subtract.at(total, self.second, forces)
+        return total
 
 
 def _staged(wanted: np.ndarray, c6: np.ndarray) -> np.ndarray:
