@@ -192,7 +192,7 @@ def slopes(bra: Chain, operator: np.ndarray, ket: Chain, of_ket: bool = False) -
 def slopes_behind(
     outer: np.ndarray, bra: Chain, operator: np.ndarray, ket: Chain
 ) -> tuple[np.ndarray, Chain]:
-    """`slopes` with `outer` on the bra. Pairs of terms are exact, and cheaper than a bra with larger bonds."""
+    """`slopes` with `outer` on the bra. Pairs of terms are exact, and cheaper than larger bonds."""
     per_term = bytes_needed(
         len(ket), len(operator), int((max(map(len, bra)) * max(map(len, ket))) ** 0.5) + 2
     )

@@ -38,25 +38,28 @@ def inverse(gate: Parts) -> Parts:
 
 def parts(gates: jax.Array) -> Parts:
     """Split an array of gates, shape `(..., 4)`, into its four numbers."""
-    return gates[..., 0], gates[..., 1], gates[..., 2], gates[..., 3]
+    # Unlike slices, whose gradients are padded and added, this has one concatenation as its gradient.
+    ar, ai, br, bi = jnp.unstack(gates, axis=-1)
+    return ar, ai, br, bi
 
 
 def compose(later: jax.Array, earlier: jax.Array) -> jax.Array:
     """Multiply two arrays of gates, shape `(..., 4)`."""
+    later, earlier = jnp.broadcast_arrays(later, earlier)  # so that the gradient has one sum, not sixteen
     return jnp.stack(multiply(parts(later), parts(earlier)), -1)
 
 
 def from_euler(angles: jax.Array) -> jax.Array:
     """Angles `(..., 3)` to the gates exp(-i c Z) exp(-i b X) exp(-i a Z), shape `(..., 4)`."""
-    a, b, c = angles[..., 0], angles[..., 1], angles[..., 2]
+    a, b, c = jnp.unstack(angles, axis=-1)
     turned = jnp.stack([b, c + a, c - a])
-    (cos_b, cos_sum, cos_gap), (sin_b, sin_sum, sin_gap) = cos_and_sin(turned)
+    (cos_b, cos_sum, cos_gap), (sin_b, sin_sum, sin_gap) = map(jnp.unstack, cos_and_sin(turned))
     return jnp.stack([cos_b * cos_sum, -cos_b * sin_sum, sin_b * sin_gap, -sin_b * cos_gap], -1)
 
 
 def from_field(field: jax.Array) -> jax.Array:
     """Vectors (x, y, z), shape `(..., 3)`, to the gates exp(-i (xX + yY + zZ)), shape `(..., 4)`."""
-    x, y, z = field[..., 0], field[..., 1], field[..., 2]
+    x, y, z = jnp.unstack(field, axis=-1)
     cos, sinc = cos_and_sinc(x * x + y * y + z * z)
     return jnp.stack([cos, -sinc * z, sinc * y, -sinc * x], -1)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from qperceptron.learn.batches import Selection, distinct_rows
@@ -11,6 +12,7 @@ from qperceptron.learn.labels import hold_out
 from qperceptron.model.arrays import as_finite
 
 _HEAVY = 4  # times the mean weight. A heavier row is listed several times, or it would swamp its batch
+_CONVERTED_BYTES = 1 << 22  # up to here, rows are converted once, and not for each batch
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -68,11 +70,10 @@ class Samples:
     def data(self, convert: Callable[[Any], Any], dtype: Any) -> tuple[Any, ...]:
         """What `train` takes: the converted rows, the targets, and weights with a mean of 1."""
         targets = self.targets.astype(dtype if self.targets.ndim > 1 else np.int32)
-        return (
-            Selection(self.source, self.rows, convert),
-            targets,
-            (self.weights / self.weights.mean()).astype(dtype),
-        )
+        rows: Any = Selection(self.source, self.rows, convert)
+        if len(self) * sum(array.nbytes for array in jax.tree.leaves(rows[:1])) <= _CONVERTED_BYTES:
+            rows = rows[:]
+        return rows, targets, (self.weights / self.weights.mean()).astype(dtype)
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple["Samples", "Samples"]:
         """The rows to train on and those held out."""

@@ -63,16 +63,14 @@ class ProductStates(_Batch):
     def to_dense(self) -> Array:
         """State vectors, shape `(batch, 2**inputs)`."""
 
+        # XLA stores a reduction's result. Nested outer products it would multiply out for each amplitude.
         def product(factors: Array) -> Array:
-            if factors.shape[1] == 1:
-                return factors[:, 0]
-            high, low = (
-                product(factors[:, : factors.shape[1] // 2]),
-                product(factors[:, factors.shape[1] // 2 :]),
-            )
-            return (high[:, :, None] * low[:, None]).reshape(len(factors), -1)
+            sites = np.arange(factors.shape[1])
+            return factors[:, sites, (1 - z_signs(len(sites))) // 2].prod(-1, dtype=factors.dtype)
 
-        return product(self.amplitudes)
+        middle = self.amplitudes.shape[1] // 2
+        high, low = product(self.amplitudes[:, :middle]), product(self.amplitudes[:, middle:])
+        return (high[:, :, None] * low[:, None]).reshape(len(high), -1)
 
 
 class DensityMatrices(_Batch):
