@@ -2,10 +2,13 @@
 
 import contextlib
 import json
+import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -194,6 +197,13 @@ COMMANDS = (
     "export table.model small.csv --target qasm -o {folder}",
     "sweep plan.toml -o {folder}.csv",
 )
+LONG_COMMANDS = (
+    "train 4.npz -o model --epochs 10000000",
+    "train 16.npz -o model --layers 30 --batch-size 160",
+    "train table.npz -o model --device aquila",
+    "sweep plan.toml",
+    "export atoms.model table.npz",
+)
 
 
 def build(name, size):
@@ -246,4 +256,35 @@ def commands(options):
             row(f"`{command.partition(' -o {')[0]}`", f"{seconds:.2f}", peak)
 
 
-PARTS = library, estimators, commands
+def interrupts(options):
+    """Ctrl-C reaches the whole process group, as in a terminal."""
+    header("From Ctrl-C to the end of the process", "Command", "Sent after, s", "Seconds")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for n in 4, 16:
+            np.savez(f"{n}.npz", X=vectors(200, n), y=np.arange(200) % 2)
+        Path("plan.toml").write_text('data = "4.npz"\nseeds = [0, 1, 2]\n[settings]\nepochs = 10000000')
+        X, y = table(20_000)
+        np.savez("table.npz", X=X, y=y > 0)
+        fit(X[:50], y[:50] > 0, device="aquila", epochs=1, noise=False)().save("atoms.model")
+        for command in LONG_COMMANDS:
+            delays = 2, 5, 9
+            waits = [f"{time_to_stop(command, delay):.2f}" for delay in delays]
+            row(f"`{command}`", ", ".join(map(str, delays)), ", ".join(waits))
+
+
+def time_to_stop(command, delay):
+    arguments = [sys.executable, "-m", "qperceptron", *command.split()]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, process_group=0) as process:
+        time.sleep(delay)
+        os.killpg(process.pid, signal.SIGINT)
+        start = time.perf_counter()
+        try:
+            errors = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    if process.returncode != 130:
+        raise SystemExit(f"`{command}` ended with {process.returncode}: {errors}")
+    return time.perf_counter() - start
+
+
+PARTS = library, estimators, commands, interrupts

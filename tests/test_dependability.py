@@ -1,7 +1,10 @@
 """Full disks, signals, memory caps, threads, forks and edited files."""
 
+import contextlib
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,10 +18,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from qperceptron import Perceptron, QPClassifier, limits, load
+from qperceptron.engines.kernel import schedule
 from qperceptron.io.files import read_arrays
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="These use Linux's limits and signals.")
 SAMPLES = Path(__file__).parent / "samples"
+DRAFT = ".qperceptron-"
 TRAIN = "train data.npz -o model --epochs 3"
 
 
@@ -38,16 +43,43 @@ def contents():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
-@pytest.mark.parametrize(
-    "command", [f"{TRAIN} --seed 1", "export model --target qasm", "sweep plan.toml --jobs 1"]
-)
-def test_a_full_disk_harms_no_file_and_leaves_none(run, data, command):
-    import resource
-
+@pytest.fixture(params=[f"{TRAIN} --seed 1", "export model --target qasm", "sweep plan.toml --jobs 1"])
+def command(request, run, data):
+    """One that writes, in a folder with earlier results."""
     plan = 'data = "data.npz"\nseeds = {}\n[settings]\nepochs = 3'
     Path("plan.toml").write_text(plan.format([0]))
     assert run(TRAIN)[0] == run("sweep plan.toml --jobs 1")[0] == 0
     Path("plan.toml").write_text(plan.format([0, 1]))
+    return request.param
+
+
+def test_a_kill_at_any_moment_finds_each_file_as_it_was_or_finished(run, command):
+    """A kill leaves the disk as it is, so look at it before each operation on a file."""
+    seen, written, watching = [contents()], [], [True]
+
+    def look(event, arguments):
+        if watching and event in ("open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"):
+            path = Path(str(arguments[0])).absolute()
+            if not isinstance(arguments[0], int) and path.is_relative_to(Path.cwd()):
+                watching.clear()
+                seen.append({name: data for name, data in contents().items() if DRAFT not in str(name)})
+                written.extend([path] * (event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))))
+                watching.append(True)
+
+    sys.addaudithook(look)
+    try:
+        assert run(command)[0] == 0
+    finally:
+        watching.clear()
+    before, after = seen[0], contents()
+    assert before != after
+    assert all(each in (before, after) for each in seen)
+    assert {DRAFT in str(path) for path in written} == {True}
+
+
+def test_a_full_disk_harms_no_file_and_leaves_none(run, command):
+    import resource
+
     before, usual = contents(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50, usual[1]))
     try:
@@ -85,6 +117,50 @@ def test_a_signal_stops_training_and_saves_the_checkpoint(data, sent):
     assert "Traceback" not in errors
     assert read_arrays("saved", "")["0/step"] > step
     assert sorted(os.listdir()) == ["data.npz", "saved"]  # noqa: PTH208
+
+
+def test_ctrl_c_within_the_kernel_stays_a_keyboard_interrupt(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(schedule.Run, "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        Perceptron.random(2).expect(np.eye(4))
+
+
+def test_a_signal_that_python_misses_still_ends_a_command_once_its_file_is_whole(tmp_path):
+    code = """
+import contextlib, signal, sys, time
+from qperceptron.cli.interrupts import stopping_promptly
+from qperceptron.io.files import atomic_write
+with stopping_promptly():
+    with atomic_write(sys.argv[1]) as file:
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(1.5)
+        file.write(b"whole")
+    time.sleep(100)
+"""
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "file"]).returncode == 130
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+def test_the_workers_of_a_killed_sweep_end(data):
+    Path("plan.toml").write_text('data = "data.npz"\n[grid]\nepochs = [1, 10000000, 10000001]')
+    command = [sys.executable, "-m", "qperceptron", "sweep", "plan.toml", "--jobs", "2"]
+    with psutil.Popen(command, stderr=subprocess.PIPE) as process:
+        while not Path("plan.results.csv").exists() and process.poll() is None:
+            time.sleep(0.05)
+        workers = process.children()
+        process.kill()
+        try:
+            process.communicate(timeout=60)  # the pipe closes when the last worker has ended
+        finally:
+            for worker in workers:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    worker.kill()
+    assert len(workers) >= 2
+    assert len(Path("plan.results.csv").read_text().splitlines()) == 2
 
 
 def test_a_memory_cap_is_respected():
@@ -164,6 +240,51 @@ def test_memory_is_flat_over_a_thousand_steps():
         jax.block_until_ready(step(model, states))
         sizes.append(psutil.Process().memory_info().rss)
     assert sizes[-1] - sizes[100] < 16e6  # one leaked state in each step would add 130 MB
+
+
+def test_peak_memory_of_a_gradient_does_not_follow_depth():
+    import jax
+
+    def growth(n_layers):
+        model, states = Perceptron.random(16, n_layers=n_layers), jax.numpy.eye(1, 2**16, dtype=complex)
+        step = (
+            jax.jit(jax.grad(lambda model, states: model.expect(states).sum())).lower(model, states).compile()
+        )
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before = peak_bytes()
+        jax.block_until_ready(step(model, states))
+        return peak_bytes() - before
+
+    assert growth(64) - growth(4) < 16e6  # a state for each layer would add 126 MB
+
+
+def peak_bytes():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_main_job(source, tmp_path):
+    root, pip = Path(__file__).parents[1], [sys.executable, "-m", "pip", "-q"]
+    package = f"git+{root.as_uri()}"
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, root], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", package], check=True)
+    # A file in place of each cache folder makes the install as good as read-only, also for root.
+    for folder in list((tmp_path / "site").rglob("__pycache__")):
+        shutil.rmtree(folder)
+        folder.touch()
+    environment = os.environ | {
+        "PYTHONPATH": str(tmp_path / "site"),
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+    }
+    environment.pop("NUMBA_CACHE_DIR", None)
+    for arguments in "example phases.npz", "train phases.npz -o model --json":
+        command = [sys.executable, "-m", "qperceptron", *arguments.split()]
+        result = subprocess.run(command, cwd=tmp_path, env=environment, check=True, stdout=subprocess.PIPE)
+    assert json.loads(result.stdout)["accuracy"] > 0.9
+    assert list((tmp_path / "cache").rglob("*.nbc"))  # so it was this copy that ran
 
 
 def places(node):

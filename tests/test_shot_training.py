@@ -89,8 +89,9 @@ def noisy_run(epochs, **options):
     )
 
 
-def test_five_epochs_and_five_more_equal_ten(tmp_path):
-    noisy_run(5, seed=1, checkpoint=tmp_path / "run")
+def test_five_epochs_and_five_more_in_another_process_equal_ten(tmp_path):
+    code = f"import conftest, sys, {__name__} as tests; tests.noisy_run(5, seed=1, checkpoint=sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "run"], cwd=Path(__file__).parent, check=True)
     resumed, straight = noisy_run(10, seed=1, checkpoint=tmp_path / "run"), noisy_run(10, seed=1)
     jax.tree.map(assert_array_equal, vars(resumed), vars(straight))
     assert (straight.losses != noisy_run(10, seed=2).losses).all()

@@ -39,7 +39,7 @@ jax.monitoring.register_scalar_listener(_before_compiling)
 
 def _unwrapped(error: Exception) -> BaseException:
     """What a callback raised. JAX passes on only the text of its traceback."""
-    found = _RAISED.findall(str(error)) if "CpuCallback" in str(error) else []
+    found = _RAISED.findall(str(error)) if "callback" in str(error).lower() else []
     if not found:
         return error
     name, message = found[-1]

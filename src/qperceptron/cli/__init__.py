@@ -4,13 +4,14 @@ import atexit
 import gc
 import io
 import logging
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
+
+from qperceptron.cli.interrupts import stopping_promptly
 
 app = typer.Typer(
     help="Train quantum perceptrons on states, measured shots or tables, and export them to atoms.",
@@ -253,10 +254,9 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     logging.getLogger("jax._src.callback").disabled = True  # it repeats an error as a traceback
-    # A cluster's time limit then saves the checkpoint and removes drafts, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="qperceptron")
+        with stopping_promptly():
+            app(prog_name="qperceptron")
     except (ValueError, OSError, MemoryError) as error:
         named = isinstance(error, OSError) and error.filename is not None
         message = f"{error.filename}: {error.strerror}." if named else str(error) or "Out of memory."  # type: ignore[union-attr]

@@ -1,7 +1,9 @@
 """`predict`, `evaluate`, `export` and `example`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,19 +32,21 @@ def predict(model: Path, request: Request, measured: bool) -> None:
         sources = [as_cell("; ".join(own)) for own in np.reshape(names, (len(values), -1))]
     else:
         values = estimator.expectations(read_for_model(estimator, request, needs_labels=False).X)
+    rows: Iterable[list[Any]]
     if isinstance(estimator, QPClassifier):
         names = [as_cell(name) for name in estimator.classes_]
         header = ["prediction", *(f"p({name})" for name in estimator.classes_)]
         chances = estimator.predict_proba_from(values)
-        rows = [
-            [names[k], *(f"{p:.6g}" for p in row)]
-            for k, row in zip(chances.argmax(1), chances.tolist(), strict=True)
-        ]
+        rows = (
+            [names[k], *(f"{p:.6g}" for p in row.tolist())]
+            for k, row in zip(chances.argmax(1), chances, strict=True)
+        )
     else:
-        rows = estimator.predict_from(values).reshape(len(values), -1).tolist()
-        header = [f"prediction{f' {k + 1}' * (len(rows[0]) > 1)}" for k in range(len(rows[0]))]
-    for row, source in zip(rows, sources, strict=False):
-        row.append(source)
+        targets = estimator.predict_from(values).reshape(len(values), -1)
+        header = [f"prediction{f' {k + 1}' * (targets.shape[1] > 1)}" for k in range(targets.shape[1])]
+        rows = map(np.ndarray.tolist, targets)
+    if measured:
+        rows = ([*row, source] for row, source in zip(rows, sources, strict=True))
     print_csv(header + ["source"] * measured, rows)
 
 

@@ -155,7 +155,7 @@ def read_training_data(request: Request) -> TrainingData:
     files += [_read(argument, request, layout) for argument in request.arguments[1:]]
     for path, data in files:
         _check_class_names(path, data.layout, layout)
-        if extra := [name for name in data.ignored if name not in (*first.ignored, "''")]:
+        if extra := [name for name in data.ignored if name not in first.ignored]:
             raise ValueError(f"{path} has the column {extra[0]}, which {first_path} lacks.")
         for part, parts in (data.main, mains), (data.test, tests):
             if part is None:
@@ -204,8 +204,8 @@ def _note_columns(path: str, data: Data) -> None:
     if index is not None:
         numbered = f"column {index + 1}" if index >= 0 else "the last column"
         note(f"Labels in {path}: {f'column {name!r}' if name else numbered}.")
-    if unused := [name for name in data.ignored if name != "''"]:
-        note(f"Columns of {path} that the model does not use: {', '.join(unused)}.")
+    if data.ignored:
+        note(f"Columns of {path} that the model does not use: {', '.join(data.ignored)}.")
 
 
 def _check_spare_column(labels: np.ndarray, classes: np.ndarray) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from qperceptron.drafts import draft_of
 from qperceptron.limits import check_fits
 
 PathLike = str | os.PathLike[str]
@@ -35,8 +35,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` only once it is complete and on disk."""
     check_writable(path)
     target = Path(path).resolve()
-    draft = _draft(target)
-    try:
+    with draft_of(target, os.fspath(path)) as draft:
         with draft.open("xb") as file:
             yield file
             file.flush()
@@ -44,10 +43,6 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
-    except OSError as error:  # a full disk names no file
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def check_new_folder(path: PathLike) -> None:
@@ -64,21 +59,12 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
     """A folder to fill, which becomes `path` only once it is complete."""
     check_new_folder(path)
     target = Path(path).resolve()
-    draft = _draft(target)
-    draft.mkdir()
-    try:
+    with draft_of(target, os.fspath(path)) as draft:
+        draft.mkdir()
         yield draft
         if target.exists():
             target.rmdir()
         draft.rename(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def _draft(target: Path) -> Path:
-    return target.with_name(f".qperceptron-{secrets.token_hex(8)}.tmp")
 
 
 def read_json(path: PathLike) -> Any:

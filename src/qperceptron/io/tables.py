@@ -43,7 +43,7 @@ class Table:
     labels: np.ndarray | None
     layout: Layout
     lines: tuple[int, ...]
-    ignored: tuple[str, ...]
+    ignored: tuple[str, ...]  # the columns left out, unless the header gives them no name
 
 
 def read_table(path: PathLike, label: str | None, like: Layout, labelled: bool, needs_labels: bool) -> Table:
@@ -140,7 +140,7 @@ def _read_columns(
         skipped=skipped,
         decimal_mark=decimal_mark,
     )
-    taken = {label_at, *used}
+    taken = {label_at, *used, *(k for k, name in enumerate(header or ()) if not name)}
     return Table(values, labels, layout, lines, tuple(name for k, name in enumerate(names) if k not in taken))
 
 

@@ -137,12 +137,9 @@ def check_unchanged(estimator: Any) -> None:
         fitted |= {"n_layers": inner.n_layers, "n_outputs": inner.n_outputs}
         fitted |= {"n_qubits": inner.n_inputs} if isinstance(estimator.model_, Reuploading) else {}
         fitted |= {"entangled": bool(np.any(inner.couplings))} if estimator.model is None else {}
-        if estimator.taus is not None and np.array_equal(np.float32(estimator.taus), np.float32(inner.taus)):
-            continue
-        fitted["taus"] = "other times"
-    changed = [
-        name for name, own in fitted.items() if str(settings.get(name)) not in ("None", "auto", str(own))
-    ]
+        if estimator.taus is not None:
+            settings["taus"], fitted["taus"] = (np.float32(each.taus).tolist() for each in (estimator, inner))
+    changed = [name for name, own in fitted.items() if settings.get(name) not in (None, "auto", own)]
     if (estimator.device and get_device(estimator.device)) != estimator.device_:
         changed.append("device")
     if changed:

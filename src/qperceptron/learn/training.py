@@ -67,8 +67,10 @@ class _State(NamedTuple):
     losses: Any
     validation_losses: Any
 
-
-_N_TREES = 3  # the fields of a state that hold parameters
+    def converted(self, tree: Callable[[Any], Any], other: Callable[[Any], Any]) -> "_State":
+        """With `tree` applied to the fields that hold parameters, and `other` to the rest."""
+        moving, best, start, *rest = self
+        return _State(tree(moving), tree(best), tree(start), *map(other, rest))
 
 
 def train(
@@ -288,14 +290,10 @@ class _Run:
 
     def named(self, state: _State) -> _State:
         """With the arrays in their structure, which names them in a checkpoint."""
-        trees = (
-            jax.tree.unflatten(self._structure, each) for each in (state.moving, state.best, state.start)
-        )
-        return _State(*trees, *map(np.asarray, state[_N_TREES:]))
+        return state.converted(lambda leaves: jax.tree.unflatten(self._structure, leaves), np.asarray)
 
     def restored(self, named: _State) -> _State:
-        trees = (self.placed(jax.tree.leaves(each)) for each in named[:_N_TREES])
-        return _State(*trees, *(np.asarray(each).tolist() for each in named[_N_TREES:]))
+        return named.converted(lambda tree: self.placed(jax.tree.leaves(tree)), np.ndarray.tolist)
 
     def _plan(self, moving: Any) -> None:
         self._recipe = replace(self._recipe, counts=stepping.plan_counts(self.model(moving)))

@@ -1,15 +1,21 @@
 """Fit many estimators on the same data, on local processes or on a Dask cluster."""
 
+import os
+import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import suppress
+from threading import Thread
 from typing import Any
 
 import joblib
+import psutil
 
 from qperceptron.extras import require
 
 _CONNECT_SECONDS = 10
+_WATCH_SECONDS = 0.2
 
 
 def fit_and_score(name: str, estimator: Any, arrays: tuple[Any, ...]) -> tuple[str, dict[str, Any]]:
@@ -29,6 +35,19 @@ def fit_and_score(name: str, estimator: Any, arrays: tuple[Any, ...]) -> tuple[s
     return name, {"metric": "accuracy" if hasattr(estimator, "classes_") else "r2", **rounded}
 
 
+def _end_with(parent: int) -> None:
+    """The workers of a killed sweep would train on, for nobody."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
+
+
 def run(
     estimators: dict[str, Any], arrays: tuple[Any, ...], *, jobs: int | None, scheduler: str | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -37,7 +56,11 @@ def run(
         return
     if scheduler is None:
         parallel = joblib.Parallel(
-            min(jobs or joblib.cpu_count(), len(estimators)), return_as="generator_unordered", batch_size=1
+            min(jobs or joblib.cpu_count(), len(estimators)),
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=_end_with,
+            initargs=(os.getpid(),),
         )
         try:
             yield from parallel(joblib.delayed(fit_and_score)(*each, arrays) for each in estimators.items())
