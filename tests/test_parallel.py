@@ -14,6 +14,8 @@ import pytest
 from distributed import LocalCluster
 from numpy.testing import assert_allclose
 
+from qperceptron.cli.sweep_table import read_table
+
 PLAN = """
 data = "data.npz"
 seeds = [0, 1, 2]
@@ -123,6 +125,22 @@ def test_faulty_plans_are_named_before_any_run(run, text, message):
 @pytest.mark.usefixtures("plan")
 def test_a_sweep_replaces_no_other_file(run):
     assert "not a sweep's table" in run("sweep plan.toml -o data.npz")[2]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text.replace(",", ";"), "split at commas, its first line has no column 'run'"),
+        (lambda text: text + text.splitlines()[-1], "line 8 repeats the run"),
+        (lambda text: text + "a note", "line 8 does not have"),
+    ],
+)
+def test_edits_that_a_sweep_would_lose_are_refused(tmp_path, edit, message):
+    (tmp_path / "table.csv").write_text(
+        edit((Path(__file__).parent / "samples/version1.sweep.csv").read_text())
+    )
+    with pytest.raises(ValueError, match=message):
+        read_table(tmp_path / "table.csv")
 
 
 def test_two_processes_train_as_one_does(tmp_path):

@@ -84,6 +84,13 @@ def test_faulty_files_are_named(tmp_path, content, tool, message):
         read_shots(tmp_path / "shots.json", tool=tool)
 
 
+def test_an_unknown_status_is_not_taken_for_a_failure():
+    content = braket([([1, 1], [0, 1])] * 2, [1, 1])
+    content["measurements"][0]["shotMetadata"]["shotStatus"] = "success"
+    with pytest.raises(ValueError, match="the status 'success'"):
+        read_shots(content)
+
+
 def test_damaged_files_give_shots_or_an_error(tmp_path):
     rng, text = np.random.default_rng(0), json.dumps(braket([([1, 1], [0, 1])] * 2, [1, 1]))
     pieces, outcomes = text.replace("[", " [ ").replace("]", " ] ").replace(",", " , ").split(), set()

@@ -40,16 +40,31 @@ def read_table(path: Path) -> dict[str, dict[str, str]]:
     if not path.exists() or not path.stat().st_size:
         return {}
     try:
-        reader = csv.DictReader(io.StringIO(path.read_text(encoding="utf-8-sig"), newline=""))
-        rows = [row for row in reader if any(row.values())]
-    except (ValueError, csv.Error):
-        rows, reader = [], csv.DictReader([])
-    is_whole = all(None not in row and None not in row.values() for row in rows)
-    if not set(reader.fieldnames or ()) >= {"run", "seed", *_RESULTS} or not is_whole:
+        return _parse(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, csv.Error) as error:
+        reason = "it is not UTF-8 text" if isinstance(error, UnicodeDecodeError) else error
         raise ValueError(
-            f"{path} exists and is not a sweep's table. Choose another name, or delete it first."
-        )
-    return {row["run"]: row for row in rows}
+            f"{path} is not a sweep's table: {reason}. Mend it, or choose another name."
+        ) from None
+
+
+def _parse(text: str) -> dict[str, dict[str, str]]:
+    """The table is written anew after each run, so whatever that would lose is refused."""
+    reader = csv.DictReader(io.StringIO(text, newline=""))
+    names = list(reader.fieldnames or ())
+    if missing := [name for name in ("run", "seed", *_RESULTS) if name not in names]:
+        raise ValueError(f"split at commas, its first line has no column {missing[0]!r}")
+    if len(set(names)) < len(names):
+        raise ValueError("two of its columns have the same name, or none")
+    rows: dict[str, dict[str, str]] = {}
+    for row in reader:
+        if None not in row and not "".join(filter(None, row.values())).strip():
+            continue
+        if None in row or None in row.values():
+            raise ValueError(f"line {reader.line_num} does not have {len(names)} cells")
+        if rows.setdefault(row["run"], row) is not row:
+            raise ValueError(f"line {reader.line_num} repeats the run {row['run']!r}")
+    return rows
 
 
 def _write_table(path: Path, rows: list[dict[str, str]]) -> None:

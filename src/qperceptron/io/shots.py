@@ -14,6 +14,7 @@ from qperceptron.io.files import read_json
 from qperceptron.limits import check_fits
 
 TOOLS = ("pulser", "qiskit")
+_STATUSES = ("Success", "Partial Success", "Failure")
 _COUNTS_KEYS = ("counts", "counter", "bitstrings")
 
 
@@ -75,7 +76,7 @@ def _runs(content: Any, tool: str | None) -> Iterator[Run | None]:
     """None stands for a run without a result."""
     if hasattr(content, "measurements"):
         shots = [
-            (shot.status.value == "Success", shot.pre_sequence, shot.post_sequence)
+            (_succeeded(shot.status.value), shot.pre_sequence, shot.post_sequence)
             for shot in content.measurements
         ]
         action = getattr(content.additional_metadata, "action", None)
@@ -106,13 +107,19 @@ def _braket(content: Mapping[str, Any]) -> Run:
         raise ValueError("this Braket result has no shots of an analog program.")
     shots = [
         (
-            shot["shotMetadata"]["shotStatus"] == "Success",
+            _succeeded(shot["shotMetadata"]["shotStatus"]),
             *map(shot["shotResult"].get, ("preSequence", "postSequence")),
         )
         for shot in content["measurements"]
     ]
     action = (content.get("additionalMetadata") or {}).get("action")
     return _from_images(shots, action and action["setup"]["ahs_register"]["filling"])
+
+
+def _succeeded(status: Any) -> bool:
+    if status not in _STATUSES:
+        raise ValueError(f"a shot has the status {status!r}, but Braket's are {list(_STATUSES)}.")
+    return status == _STATUSES[0]
 
 
 def _bloqade(content: Mapping[str, Any]) -> Iterator[Run | None]:

@@ -99,8 +99,7 @@ class NativePerceptron(eqx.Module):
             device=device,
             noise=noise,
         )
-        widest = jax.tree.map(lambda array: array * 0 + 50, model).schedule(jnp.ones(n_inputs)).positions
-        refuse(list(geometry(np.asarray(widest, float), device, 1e-6)), device)
+        refuse(list(geometry(np.asarray(_widest(model), float), device, 1e-6)), device)
         return model
 
     @property
@@ -196,6 +195,12 @@ def _grid(n_inputs: int, n_outputs: int) -> tuple[np.ndarray, np.ndarray, np.nda
 
     along = (row[:, None] == row[None]) * (outwards(column, column) + (column == 0)[None])
     return along.astype(np.int8), column == 0, outwards(row, np.unique(row[row != 0])).astype(np.int8)
+
+
+@jit
+def _widest(model: NativePerceptron) -> jax.Array:
+    saturated = jax.tree.map(lambda array: jnp.full_like(array, 50), model)
+    return saturated.schedule(jnp.ones(model.n_inputs)).positions
 
 
 def _reach(device: Device) -> float:
