@@ -97,6 +97,15 @@ def depth(options):
         row(layers, digits(1e3 * run.later), f"{run.first - run.later:.1f} + a step", f"{run.peak:.0f}")
 
 
+def compiling(options):
+    header("Compile time, on 8 inputs", "Layers", "First call, s")
+    layers = 2, 100
+    for count, run in zip(
+        layers, race([(ours, (8, 1, n, 1, 4)) for n in layers], options.rounds, seconds=0), strict=True
+    ):
+        row(count, f"{run.first:.2f}")
+
+
 def pytorch(options):
     header("The same step through PyTorch", "Workload", "PyTorch, ms", "JAX, ms", "Ratio", "First call, s")
     for name, shape in shapes(options, ["tiny", "entangle", "wide"]):
@@ -165,4 +174,4 @@ def largest(options):
     row("25, 1, 2, 2, 1", f"{seconds:.1f}", f"{peak:.0f}", ", ".join(map(digits, losses)))
 
 
-PARTS = named, others, precision, depth, largest, pytorch
+PARTS = named, others, precision, depth, compiling, largest, pytorch

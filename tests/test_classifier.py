@@ -144,6 +144,7 @@ def test_validation_stops_training_on_noise():
 def test_precision_ignores_and_keeps_the_jax_setting(x64, precision, dtype):
     with jax.enable_x64(x64):
         classifier = QPClassifier(precision=precision, epochs=2).fit(BITS, XOR)
+        assert classifier.describe().endswith(f"{precision} precision")
         assert classifier.model_.angles.dtype == classifier.expectations(BITS).dtype == dtype
         assert jax.config.jax_enable_x64 == x64
 

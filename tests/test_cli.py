@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from qperceptron import datasets, load
+from qperceptron.io import pages
 
 BITS = np.random.default_rng(0).integers(2, size=(100, 4))
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -180,4 +181,7 @@ def test_the_report_shows_whether_entanglement_matters_and_labels_stay_text(run)
     assert result["accuracy"] == result["baselines"]["RBF SVM on the bits"] == 1
     assert result["baselines"]["the same without entanglement"] < 0.8
     page = Path("page.html").read_text(encoding="utf-8")
+    Path("notes.html").write_text("<p>Mine</p>")
+    assert "is not a report" in run("train data.npz -o model --report notes.html")[2]
+    assert pages.is_ours("page.html")
     assert (page.count("data:image/png"), "<script>" in page) == (4, False)

@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from qperceptron.cli.inputs import Request, read_training_data
 from qperceptron.io import Layout, read_data
 
 BITS = [[0, 0, 1], [1, 1, 0], [0, 1, 1]]
@@ -222,6 +225,10 @@ def test_counters_and_comments_are_not_features(read, text):
         ("#DIV/0!,1.5,a\n" + ROWS, None, "line 1, column 1"),
         ("target,mass,length\nEUR,kg,cm\n1.5,2.5,3.5\n", None, "lines 1 and 2 could both be the header"),
         ("41,0.0,0.1\n", Layout(2, ["u", "v"], bit_strings=[], skipped=[0]), "Add a header"),
+        ("0,1.5,2.5\n1,0.5,0.5\n2,3.5,1\n", Layout(2), "seems to count the rows"),
+        ("n,a,b\n1,1.5,2.5\n2,0.5,0.5\n3,3.5,1\n", Layout(2), "seems to count the rows"),
+        ("NA,\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1"),
+        ("?,NA\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1, column 1"),
         ("1.5,,0\n2.5,,1\n", Layout(2), "line 1, column 2: the cell is empty"),
         (",2.5,a\n" + ROWS, None, "line 1, column 1: the cell is empty"),
         ("2020,2019,region\n" + ROWS, None, "could be data or column numbers"),
@@ -237,6 +244,15 @@ def test_counters_and_comments_are_not_features(read, text):
 def test_no_row_or_column_is_lost_silently(read, text, like, message):
     with pytest.raises(ValueError, match=message):
         read(text, like=like)
+
+
+def test_files_that_are_joined_keep_their_columns_apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = {"bare": "1.5,7.5,0\n", "uv": "u,v,label\n1.5,7.5,1\n", "vu": "v,u,label\n7.5,1.5,0\n"}
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    for arguments in ["bare", "uv", "vu"], ["A=uv", "B=vu", "B=uv"]:
+        assert read_training_data(Request(arguments, test_fraction=0)).train.X.tolist() == [[1.5, 7.5]] * 3
 
 
 def test_new_rows_are_read_like_the_training_data(read):

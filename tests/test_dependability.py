@@ -19,6 +19,7 @@ from numpy.testing import assert_array_equal
 
 from qperceptron import Perceptron, QPClassifier, limits, load
 from qperceptron.engines.kernel import schedule
+from qperceptron.io import read_data, read_shots
 from qperceptron.io.files import read_arrays
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="These use Linux's limits and signals.")
@@ -141,7 +142,7 @@ with stopping_promptly():
         file.write(b"whole")
     time.sleep(100)
 """
-    assert subprocess.run([sys.executable, "-c", code, tmp_path / "file"]).returncode == 130
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "file"], timeout=60).returncode == 130
     assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
 
 
@@ -201,6 +202,18 @@ def test_a_jobs_memory_limit_is_respected(tmp_path, monkeypatch, line, folder, n
     assert limits.free_memory() == 2700
 
 
+@pytest.mark.parametrize(
+    ("name", "read"), [("a.csv", read_data), ("a.json", read_shots), ("a.npz", read_data)]
+)
+def test_files_past_the_memory_are_refused_unread(name, read, tmp_path, monkeypatch):
+    with (tmp_path / name).open("wb") as file:
+        np.savez(file, X=np.zeros(2**18))
+    monkeypatch.setattr(limits, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(limits, "free_memory", lambda: 2**20)
+    with pytest.raises(limits.TooLargeError, match=name):
+        read(tmp_path / name)
+
+
 def test_threads_agree_with_one_thread():
     model, bits = Perceptron.random(9, n_layers=3, seed=0), np.random.default_rng(0).integers(2, size=(40, 3))
 
@@ -235,11 +248,11 @@ def test_memory_is_flat_over_a_thousand_steps():
     import jax
 
     step = jax.jit(jax.grad(lambda model, states: model.expect(states).sum()))
-    model, states, sizes = Perceptron.random(12, n_layers=2), jax.numpy.eye(2, 4096), []
+    model, states, sizes = Perceptron.random(16, n_layers=2), jax.numpy.eye(1, 2**16), []
     for _ in range(1100):
         jax.block_until_ready(step(model, states))
         sizes.append(psutil.Process().memory_info().rss)
-    assert sizes[-1] - sizes[100] < 16e6  # one leaked state in each step would add 130 MB
+    assert sizes[-1] - sizes[100] < 16e6  # one leaked state in each step would add 2 GB
 
 
 def test_peak_memory_of_a_gradient_does_not_follow_depth():

@@ -131,6 +131,21 @@ def test_one_input_on_atoms_has_the_perceptrons_sign_and_factors():
     assert_allclose(ones, (1 - model.expect(np.eye(2)).ravel()) / 2, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda model, states: model.expect_truncated(states),
+        lambda model, states: measure(model, states, shots=1, key=0),
+        lambda model, states: rydberg.FlipFlopPerceptron(model, steps=1).expect(states),
+        lambda model, states: rydberg.RydbergPerceptron.from_perceptron(model).expect(states),
+    ],
+)
+def test_every_model_checks_traced_states(run):
+    model = Perceptron.random(1, taus=[0.01], seed=0)
+    with pytest.raises(Exception, match="not normalised"):
+        jax.block_until_ready(jax.jit(lambda states: run(model, states))(np.ones((1, 2))))
+
+
 def test_each_step_draws_new_shots():
     def loss(model, key):
         return measure(model, np.tile([1, 0], (100, 1)), shots=1, key=key).mean()

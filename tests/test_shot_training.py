@@ -149,7 +149,7 @@ def test_an_interrupted_search_for_the_weight_decay_resumes(tmp_path, monkeypatc
 
 def test_a_killed_command_resumes_to_the_unbroken_result(run):
     np.savez("data.npz", X=BITS, y=XOR)
-    command = "train data.npz --layers 1 --epochs 3000 --json"
+    command = "train data.npz --layers 1 --epochs 3000 --shots 20 --gradient exact --json"
     code = "from qperceptron import cli, learn; learn.training.SECONDS_BETWEEN_CHECKPOINTS = 0; cli.main()"
     with subprocess.Popen(
         [sys.executable, "-c", code, *f"{command} -o killed --checkpoint run".split()]

@@ -23,3 +23,4 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: .ci/run
+      - run: .venv/bin/pytest -m slow tests/test_dependability.py # installed copies, and SIGTERM

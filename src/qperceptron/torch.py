@@ -9,9 +9,9 @@ import numpy as np
 
 from qperceptron.compiling import jit
 from qperceptron.extras import require
-from qperceptron.learn.stepping import map_splittable
 from qperceptron.model import DensityMatrices, ProductStates, Reuploading
 from qperceptron.model.arrays import as_real
+from qperceptron.model.splitting import planned_for_now
 from qperceptron.model.states import as_states
 
 torch: Any = require("torch", "torch")
@@ -133,7 +133,7 @@ class _Expect(torch.autograd.Function):
                 if layer._form is None
                 else as_states(_FORMS[layer._form](rows), model.n_inputs)
             )
-            model = map_splittable(lambda node: node if node.steps else node.planned(1.01), model)
+            model = planned_for_now(model)
             values, context.pull_back = _values(
                 (structure, tuple(leaves)), wanted if records and any(wanted) else None, arrays, model, rows
             )

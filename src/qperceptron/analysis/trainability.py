@@ -49,9 +49,8 @@ def tangent_kernel(function: Callable[..., Any], model: Any, *data: Any) -> jax.
 def predicted_tangent_kernel(n_inputs: int, n_layers: int, observable: Observable, tau: float = 1.0) -> float:
     """The mean kernel of a `random_ensemble` that scrambles like a 2-design.
 
-    Each angle contributes k1 = 2 (D Tr O^2 - (Tr O)^2) / ((D + 1)(D^2 - 1)), and a layer has 6 (N + 1). Its N
-    + 2 fields contribute less, since their generators precess during the pulse. Shallow models fall short of
-    this.
+    Each angle contributes k1 = 2 (D Tr O^2 - (Tr O)^2) / ((D + 1)(D^2 - 1)), and a layer has 6 (N + 1).
+    Its N + 2 fields give less, since their generators precess during the pulse. Shallow models fall short.
     """
     ensemble = random_ensemble(n_inputs, 1, 100_000, tau=tau, seed=0)
     field, drive = np.ravel(ensemble.couplings.sum(-1) - ensemble.detuning), np.ravel(ensemble.drive)
@@ -121,9 +120,9 @@ def descend(
 ) -> Descent:
     """Plain gradient descent of each member on (<observable> - target)**2 / 2, from |0>.
 
-    Paper 1's Bell-pair task is {"X0 X1": 1, "Z0 Z1": 1} with the target 2. That is the largest eigenvalue, so
-    the kernel vanishes with the residual, which then falls as 1 / steps. An interior target is reached
-    exponentially.
+    Paper 1's Bell-pair task is {"X0 X1": 1, "Z0 Z1": 1} with the target 2. That is the largest eigenvalue,
+    so the kernel vanishes with the residual, which then falls as 1 / steps. For an interior target, the
+    residual falls exponentially.
     """
     check_positive(rate, "rate")
     check_count(steps, "steps")

@@ -17,10 +17,10 @@ from qperceptron.learn.labels import (
     as_labels,
     as_targets,
     find_classes,
-    hold_out,
     joined_labels,
     looks_measured,
 )
+from qperceptron.learn.samples import hold_out
 
 TASKS = ("auto", "classification", "regression")
 
@@ -80,9 +80,9 @@ def read_runs(path: Path, tool: str | None) -> list[Run]:
     return runs
 
 
-def split_argument(argument: str) -> tuple[str, str]:
+def split_argument(argument: str, folder: Path = Path()) -> tuple[str, str]:
     """The label that NAME=FILE gives all of a file's rows, or "", and the file."""
-    is_plain = "=" not in argument or Path(argument).exists()
+    is_plain = "=" not in argument or (folder / argument).exists()
     return ("", argument) if is_plain else argument.partition("=")[::2]
 
 
@@ -152,7 +152,9 @@ def read_training_data(request: Request) -> TrainingData:
             encoding = infer_encoding(part.X)
     if encoding not in OF_TABLES:
         layout = replace(layout, bit_strings=None)
-    files += [_read(argument, request, layout) for argument in request.arguments[1:]]
+    for argument in request.arguments[1:]:
+        files.append(_read(argument, request, layout))
+        layout = _with_names(layout, files[-1][1])
     for path, data in files:
         _check_class_names(path, data.layout, layout)
         if extra := [name for name in data.ignored if name not in first.ignored]:
@@ -185,6 +187,13 @@ def read_training_data(request: Request) -> TrainingData:
         split = hold_out(strata, request.test_fraction, np.random.default_rng(request.seed))
         train, test = (Labelled(train.X[rows], train.y[rows]) for rows in split)
     return TrainingData(train, test, encoding, is_regression, layout)
+
+
+def _with_names(layout: Layout, data: Data) -> Layout:
+    """The first header among the files names the columns, so that later ones are matched to it."""
+    if layout.columns or not data.layout.columns:
+        return layout
+    return replace(layout, columns=data.layout.columns, label_name=data.layout.label_name)
 
 
 def _joined(parts: list[Labelled]) -> Labelled:
@@ -227,7 +236,7 @@ def read_for_model(estimator: Any, request: Request, needs_labels: bool) -> Part
         layout = replace(layout, bit_strings=[])
     for argument in request.arguments:
         path, data = _read(argument, request, layout, needs_labels)
-        part = data.test or data.main
+        part, layout = data.test or data.main, _with_names(layout, data)
         assert part is not None
         if data.test and data.main:
             note(f"Using the test arrays of {path}.")

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from qperceptron.learn.labels import standard_error
+
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
@@ -32,4 +34,4 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def with_error(accuracy: float, rows: int) -> str:
-    return f"{accuracy:.4f} +/- {(accuracy * (1 - accuracy) / rows) ** 0.5:.4f}"
+    return f"{accuracy:.4f} +/- {standard_error(accuracy, rows):.4f}"

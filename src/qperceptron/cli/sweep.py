@@ -18,7 +18,7 @@ from qperceptron.io.cells import as_cell
 from qperceptron.io.files import check_writable
 from qperceptron.learn import QPClassifier, workers
 from qperceptron.learn.batches import digest
-from qperceptron.rydberg import Device, get_device
+from qperceptron.rydberg import Device, Noise, get_device
 
 MAX_RUNS = 100_000
 _READING = {
@@ -92,6 +92,8 @@ def _name(fingerprint: Any, settings: dict[str, Any]) -> str:
 
 
 def _checked(data: TrainingData, settings: dict[str, Any]) -> Any:
+    if isinstance(noise := settings.get("noise"), dict):
+        settings = settings | {"noise": Noise.from_dict(noise)}
     estimator = make_estimator(data, settings)
     estimator._check_settings()
     return estimator
@@ -135,7 +137,7 @@ def _parse(content: dict[str, Any], folder: Path) -> _Plan:
     # Paths count from the plan's folder.
     files = [
         f"{name}={folder / path}" if name else str(folder / path)
-        for name, path in map(split_argument, content.pop("data"))
+        for name, path in (split_argument(each, folder) for each in content.pop("data"))
     ]
     runs = [fixed | dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     names = {run["device"] for run in runs if "device" in run}

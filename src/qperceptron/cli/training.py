@@ -9,6 +9,7 @@ import numpy as np
 
 from qperceptron.cli.inputs import Request, TrainingData, read_training_data
 from qperceptron.cli.output import note, print_table, with_error
+from qperceptron.io import pages
 from qperceptron.io.files import check_writable
 from qperceptron.learn import QPClassifier, QPRegressor, baseline_accuracies, modelfile
 
@@ -84,10 +85,8 @@ def _check_paths(model: Path, report: Path | None, checkpoint: Path | None) -> N
         raise ValueError(f"{model} exists and is not a model file. Choose another name, or delete it first.")
     if report is not None:
         check_writable(report)
-        if report.exists() and report.suffix.lower() not in (".html", ".htm"):
-            raise ValueError(
-                f"{report} exists and is not an .html file. Choose another name, or delete it first."
-            )
+        if report.exists() and report.stat().st_size and not pages.is_ours(report):
+            raise ValueError(f"{report} exists and is not a report. Choose another name, or delete it first.")
 
 
 def _describe_labels(data: TrainingData) -> str:

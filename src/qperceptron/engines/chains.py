@@ -4,6 +4,7 @@ A state is a list of tensors (left, 2, right). An operator is an array (terms, s
 would hold it as a matrix product operator, and multiply its bond's zeros. Nothing here calls JAX.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -189,10 +190,17 @@ def slopes(bra: Chain, operator: np.ndarray, ket: Chain, of_ket: bool = False) -
     return of_operator, of_tensors
 
 
+def pairs_are_cheaper(bra: Chain, operator: np.ndarray, ket: Chain, max_bond: int | None) -> bool:
+    """Whether `slopes_behind` takes fewer products than `apply` on the bra, with bonds that grow fivefold."""
+    upper, lower = max(map(len, bra)), max(map(len, ket))
+    grown = min(5 * upper, max_bond or math.inf, 2 ** (len(bra) // 2))
+    return len(operator) * lower * (upper + lower) < 2 * grown * (upper + grown)
+
+
 def slopes_behind(
     outer: np.ndarray, bra: Chain, operator: np.ndarray, ket: Chain
 ) -> tuple[np.ndarray, Chain]:
-    """`slopes` with `outer` on the bra. Pairs of terms are exact, and cheaper than larger bonds."""
+    """`slopes` with `outer` on the bra. It sums over pairs of terms, and so truncates nothing."""
     per_term = bytes_needed(
         len(ket), len(operator), int((max(map(len, bra)) * max(map(len, ket))) ** 0.5) + 2
     )

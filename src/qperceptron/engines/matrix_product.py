@@ -214,7 +214,7 @@ def _gradients(
         before = states.pop()
         if is_capped and max(map(len, reached)) >= _GENERIC_BOND:
             costate = chains.tangent(operator, costate, reached)
-        elif k:
+        elif k or not chains.pairs_are_cheaper(costate, steps[0], before, truncation.max_bond):
             costate, _ = chains.apply(operator, costate, *truncation)
         else:
             of_pulses[0, : len(steps[0])], slopes = chains.slopes_behind(operator, costate, steps[0], before)

@@ -33,6 +33,10 @@ def number(cell: str) -> complex | None:
         return None
 
 
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING and cell != "Na"  # sodium
+
+
 def has_fractions(cells: Iterable[str]) -> bool:
     return any((number(cell) or 0).real % 1 for cell in cells)
 
@@ -135,7 +139,7 @@ def labels(cells: Sequence[str], column: str, lines: Sequence[int]) -> np.ndarra
                 f"line {lines[cells.index(cell)]}, column {column}: the label runs over several lines, "
                 "as when a quote is not closed."
             )
-        if cell.lower() in _MISSING and cell != "Na":
+        if is_missing(cell):
             raise ValueError(f"line {lines[cells.index(cell)]}, column {column}: the label is missing.")
     if all(cell.lower() in _TRUTHS for cell in distinct):
         return np.array([cell.lower() == "true" for cell in cells])

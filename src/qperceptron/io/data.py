@@ -46,7 +46,7 @@ def read_data(
         path: The file. Anything that does not end in ".npz" is read as a table.
         label: A table's label column, by name or by number from 1.
         like: The layout of earlier data. Columns are then matched to it, and labels are optional.
-        labelled: If False, every column of a table is data.
+        labelled: If False, every column of a table is data, unless it is called `label`.
         needs_labels: If False, a label column may be blank or faulty, and need not be read.
     """
     if Path(path).suffix.lower() != ".npz":

@@ -56,12 +56,15 @@ def check_new_folder(path: PathLike) -> None:
 
 @contextmanager
 def atomic_folder(path: PathLike) -> Iterator[Path]:
-    """A folder to fill, which becomes `path` only once it is complete."""
+    """A folder to fill, which becomes `path` only once it is complete and on disk."""
     check_new_folder(path)
     target = Path(path).resolve()
     with draft_of(target, os.fspath(path)) as draft:
         draft.mkdir()
         yield draft
+        for written in draft.iterdir():
+            with written.open("r+b") as file:
+                os.fsync(file.fileno())
         if target.exists():
             target.rmdir()
         draft.rename(target)

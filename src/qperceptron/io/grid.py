@@ -8,13 +8,14 @@ from itertools import islice, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from qperceptron.io.cells import has_fractions, number
+from qperceptron.io.cells import has_fractions, is_missing, number
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 
 # In a tie the earlier wins: commas also stand in numbers, bars in kets, and spaces in text.
 _SEPARATORS = "\t;,| "
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+)")
+_BLANKS = "?", "None"
 _SAMPLE_LINES = 200
 _FEW_ROWS = 10
 
@@ -106,6 +107,8 @@ def _find_header(rows: list[Row], label: str | None, columns: Sequence[str]) -> 
         if _is_comment(row):  # NumPy writes its header as one
             names = _uncommented(row)
             commented = k if _filled(names) == full and not _has_numbers(names) else commented
+        elif all(is_missing(cell) or cell in _BLANKS for cell in row) and found is None:
+            break  # data with gaps, which must not pass for a title or a header
         elif 2 * _filled(row) <= full or (_has_numbers(row) and _length(row) < full):
             if _has_numbers(row) and (found is not None or not _is_title(rows, k, full)):
                 break

@@ -6,6 +6,7 @@ import base64
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qperceptron.io.files import PathLike, atomic_write
@@ -13,6 +14,7 @@ from qperceptron.io.files import PathLike, atomic_write
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SIGNATURE = '<meta name="generator" content="qperceptron">'
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; width: 100%; font-size: 0.9rem; font-variant-numeric: tabular-nums }
@@ -60,12 +62,18 @@ def table(header: Sequence[Any], rows: Iterable[str]) -> str:
     return f"<table><thead>{row(header, 'th')}</thead><tbody>{''.join(rows)}</tbody></table>"
 
 
+def is_ours(path: PathLike) -> bool:
+    """Whether `write_page` wrote this file."""
+    with Path(path).open("rb") as file:
+        return _SIGNATURE.encode() in file.read(1000)
+
+
 def write_page(path: PathLike, title: str, parts: Iterable[str]) -> None:
     body = "\n".join([element("h1", title), *parts])
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="generator" content="qperceptron">
+{_SIGNATURE}
 {element("title", title)}<style>{_STYLE}</style></head><body>
 {body}
 </body></html>

@@ -19,7 +19,8 @@ from qperceptron.limits import check_fits
 _MEMORY_PER_BYTE = 30
 _IDENTIFIER = re.compile(r"#|no\.?|nr\.?|index|row|(.*[ _.-])?id", re.IGNORECASE)
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas and R write it
-_LEAST_COUNTED = 10
+_SURE_LABELS = "label", "labels"
+_LEAST_COUNTED, _LEAST_SUSPECT = 10, 3  # rows: to drop a column that counts them, and to ask about it
 _MOST_CLASSES = 20
 
 
@@ -98,7 +99,10 @@ def _read_columns(
     else:
         skipped = [k for k in _identifiers(header, columns, like) if k != label_at]
         data = [k for k in range(len(columns)) if k not in skipped]
-        if labelled and label_at is None and _has_labels([columns[k][0] for k in data], like):
+        if not labelled:  # the file's name stands for its labels, which would give it away
+            data = [k for k in data if not header or header[k].lower() not in _SURE_LABELS]
+        elif label_at is None and _has_labels([columns[k][0] for k in data], like):
+            _check_no_counter([columns[k] for k in data], like)
             label_at = data[-1] if like.label_index in (None, -1) else like.label_index % len(columns)
         used = [k for k in data if k != label_at]
     if not used:
@@ -170,9 +174,23 @@ def _identifies(name: str, column: Sequence[str], place: int) -> bool:
     return is_unique and not cells.is_bits(column) and not cells.has_fractions(column)
 
 
-def _counts_rows(column: Sequence[str]) -> bool:
+def _check_no_counter(columns: list[Any], like: Layout) -> None:
+    """A column more than a model takes is read as labels, but it may be a first one of row numbers."""
+    if (
+        like.width is not None
+        and like.label_index != 0
+        and cells.number(columns[-1][0]) is not None
+        and _counts_rows(columns[0], _LEAST_SUSPECT)
+    ):
+        raise ValueError(
+            "it has more columns than the model takes, and the first seems to count the rows. Remove that "
+            "one; or if it is data, name the labels' column with --label."
+        )
+
+
+def _counts_rows(column: Sequence[str], least: int = _LEAST_COUNTED) -> bool:
     first = int(column[0] == "1")
-    return len(column) >= _LEAST_COUNTED and all(cell == str(k) for k, cell in enumerate(column, first))
+    return len(column) >= least and all(cell == str(k) for k, cell in enumerate(column, first))
 
 
 def _named_label(header: list[str], columns: list[Any], label: str | None, usual: str | None) -> int | None:
@@ -192,7 +210,7 @@ def _by_convention(header: list[str], columns: list[Any]) -> int | None:
     """A column with a name such as `label`, unless the last one has the better claim."""
     lowered = [name.lower() for name in header]
     named = next((lowered.index(name) for name in LABEL_NAMES if name in lowered), None)
-    if named is None or lowered[named] in ("label", "labels") or named == len(header) - 1:
+    if named is None or lowered[named] in _SURE_LABELS or named == len(header) - 1:
         return named
 
     def is_text(k: int) -> bool:

@@ -16,6 +16,7 @@ from qperceptron.learn.batches import distinct_rows
 from qperceptron.learn.observing import MEASURES, Model, Observer, core
 from qperceptron.model import Perceptron, Reuploading
 from qperceptron.model.arrays import check_count, map_in_batches
+from qperceptron.model.splitting import planned_for_now
 from qperceptron.rydberg.native import NativePerceptron
 
 PRECISIONS = {"double": np.float64, "single": np.float32}
@@ -91,7 +92,7 @@ class QPBase(BaseEstimator):
             return _observe(observer, model, self._cast(encoder(source[rows])), jax.random.key(key))
 
         with self._precision():
-            model = jax.tree.map(_planned, model, is_leaf=lambda node: hasattr(node, "planned"))
+            model = planned_for_now(model)
             return map_in_batches(run, len(source), limit, least=_LEAST_ROWS * is_cheap)
 
     def _read_rows(self, X: Any) -> Any:
@@ -151,10 +152,6 @@ class QPBase(BaseEstimator):
         return jax.tree.map(
             lambda array: np.asarray(array, dtype) if array.dtype.kind == "f" else array, tree
         )
-
-
-def _planned(node: Any) -> Any:
-    return node.planned(1.01) if hasattr(node, "planned") and node.steps is None else node
 
 
 def _column_names(X: Any) -> list[str] | None:

@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from qperceptron.learn.estimator import SETTINGS, QPEstimator
 from qperceptron.learn.labels import as_labels, find_classes
-from qperceptron.learn.readouts import Readout, class_codes
+from qperceptron.learn.readouts import Readout, check_kind
 from qperceptron.learn.samples import as_weights
 
 
@@ -59,7 +59,6 @@ class QPClassifier(ClassifierMixin, QPEstimator):
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
         classes, indices = self._known_classes(labels) if self._is_warm() else find_classes(labels)
-        class_codes(self.readout, len(classes))
         weights = as_weights(sample_weight, len(labels))
         weights = weights * self._class_weights(classes, np.bincount(indices, weights, len(classes)))[indices]
         self._fit(
@@ -102,6 +101,10 @@ class QPClassifier(ClassifierMixin, QPEstimator):
                 f"No label in `y`, such as {labels.tolist()[0]!r}, is among {self.classes_.tolist()}."
             )
         return float(np.average(predicted == labels, weights=sample_weight))
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_kind(self.readout)
 
     def _known_classes(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         position = {label: k for k, label in enumerate(self.classes_.tolist())}

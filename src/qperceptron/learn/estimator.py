@@ -18,7 +18,7 @@ from qperceptron.learn.fitting import Fitter, Network
 from qperceptron.learn.observing import Observer, core, perceptrons, reads_only_outputs
 from qperceptron.learn.readouts import Readout
 from qperceptron.learn.samples import Samples
-from qperceptron.learn.training import TrainResult
+from qperceptron.learn.training import TrainResult, check_optimizer
 from qperceptron.model import ProductStates, Reuploading
 from qperceptron.model.arrays import check_count, check_positive
 from qperceptron.rydberg.noise import QUIET, Noise
@@ -118,6 +118,8 @@ class QPEstimator(QPBase):
         if device is None and target != "qasm":
             device = self.device_
         options.setdefault("route", self.route)
+        if self.noise and target != "qasm":
+            options.setdefault("noise", self.noise)
         result = rydberg.export(
             model, inputs, target, device=device, all_qubits=self.measure_ != "outputs", **options
         )
@@ -329,6 +331,7 @@ class QPEstimator(QPBase):
                 check_positive(getattr(self, name), name, or_zero=name != "learning_rate")
         if self.validation_fraction and self.validation_fraction >= 1:
             raise ValueError(f"`validation_fraction` must be below 1, got {self.validation_fraction}.")
+        check_optimizer(self.optimizer)
         if self.gradient not in (None, *GRADIENTS):
             raise ValueError(f"`gradient` must be one of {list(GRADIENTS)}, got {self.gradient!r}.")
         if self.gradient == "shift" and self.shots is None:
@@ -344,9 +347,7 @@ def _identity(settings: dict[str, Any], model: Any) -> dict[str, Any]:
         for name, value in settings.items()
         if name not in (*_FREE_TO_CHANGE, "model", "random_state")
     }
-    taus = None if plain["taus"] is None else np.asarray(plain["taus"], float).tolist()
-    optimizer = plain["optimizer"] if isinstance(plain["optimizer"], str) else "custom"
     start = [batches.digest([np.atleast_1d(leaf)]) for leaf in jax.tree.leaves(model)]
     if isinstance(weights := plain.get("class_weight"), Mapping):
         plain["class_weight"] = sorted(map(repr, weights.items()))
-    return plain | {"taus": taus, "optimizer": optimizer, "model": start}
+    return plain | modelfile.plain_method(settings["taus"], settings["optimizer"]) | {"model": start}

@@ -72,17 +72,6 @@ def is_continuous(labels: np.ndarray) -> bool:
     return count > 20 or count > max(2, len(labels) // 2)
 
 
-def hold_out(indices: np.ndarray, fraction: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to train on and those held out: the same share of each class, but never its last row."""
-    held = np.zeros(len(indices), bool)
-    for index in np.unique(indices):
-        rows = np.flatnonzero(indices == index)
-        held[rng.choice(rows, min(len(rows) - 1, int(np.ceil(fraction * len(rows)))), replace=False)] = True
-    if not held.any():
-        raise ValueError("No row can be held out, since every class has only one.")
-    return np.flatnonzero(~held), np.flatnonzero(held)
-
-
 def looks_measured(labels: np.ndarray) -> bool:
     """Whether labels from a file are quantities to estimate, not classes."""
     if labels.dtype.kind not in "iuf" or labels.ndim > 1:
@@ -142,3 +131,7 @@ def confusion(classes: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> 
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, tuple([position[label] for label in each.tolist()] for each in (truth, predicted)), 1)
     return counts
+
+
+def standard_error(accuracy: float, n_rows: int) -> float:
+    return (accuracy * (1 - accuracy) / n_rows) ** 0.5

@@ -50,12 +50,17 @@ def save(estimator: Any, path: PathLike) -> None:
     FORMAT.write(path, header, arrays)
 
 
+def plain_method(taus: Any, optimizer: Any) -> dict[str, Any]:
+    return {
+        "taus": None if taus is None else np.asarray(taus, float).tolist(),
+        "optimizer": optimizer if isinstance(optimizer, str) else "custom",
+    }
+
+
 def _plain_settings(estimator: Any) -> dict[str, Any]:
     """The settings that JSON cannot hold as they are."""
     device, weights = estimator.device, getattr(estimator, "class_weight", None)
-    plain = {
-        "taus": None if estimator.taus is None else np.asarray(estimator.taus, float).tolist(),
-        "optimizer": estimator.optimizer if isinstance(estimator.optimizer, str) else "custom",
+    plain = plain_method(estimator.taus, estimator.optimizer) | {
         "random_state": estimator.random_state
         if isinstance(estimator.random_state, int | np.integer)
         else None,

@@ -90,14 +90,18 @@ class Readout(eqx.Module):
         return class_codes(self.kind, self.n_classes).astype(self.weights.dtype)
 
 
+def check_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise ValueError(f"`readout` must be one of {list(KINDS)}, got {kind!r}.")
+
+
 def class_codes(kind: str, n_classes: int) -> np.ndarray:
     """Each class's direction among the scores, shape `(classes, scores)`.
 
     Two classes share one score. The papers' readouts put four classes in the quadrants of two scores.
     Otherwise each class has its own.
     """
-    if kind not in KINDS:
-        raise ValueError(f"`readout` must be one of {list(KINDS)}, got {kind!r}.")
+    check_kind(kind)
     if n_classes == 2:
         return np.array([[-1.0], [1.0]])
     if n_classes == 4 and kind != "softmax":

@@ -8,6 +8,7 @@ from qperceptron.io import pages
 from qperceptron.io.files import PathLike
 from qperceptron.learn import plots
 from qperceptron.learn.baselines import baseline_accuracies
+from qperceptron.learn.labels import standard_error
 from qperceptron.learn.observing import reads_only_outputs
 
 CONTROL = "the same without entanglement"
@@ -37,7 +38,7 @@ def write_report(
     count, scores = len(y_test), {"quantum perceptron": score, **others}
     header = ["Model", "Held-out accuracy", "Standard error"] if is_classifier else ["Model", "Held-out R²"]
     rows = (
-        [name, f"{value:.4f}", *[f"{abs(value * (1 - value) / count) ** 0.5:.4f}"] * is_classifier]
+        [name, f"{value:.4f}", *([f"{standard_error(value, count):.4f}"] if is_classifier else [])]
         for name, value in scores.items()
     )
     remarks = (

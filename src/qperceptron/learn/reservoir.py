@@ -17,8 +17,7 @@ from qperceptron.learn.samples import Samples
 class QPReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QPBase):
     """What a random, untrained perceptron measures at each time, as features for any other model.
 
-    Its settings are the first ten of `QPClassifier`. `QPClassifier(reservoir=True)` is this with a ridge
-    readout.
+    Its settings are the first ten of `QPClassifier`. `QPClassifier(reservoir=True)` adds a ridge readout.
 
     Examples:
         >>> QPReservoir(n_qubits=2, taus=[1, 2], measure="qubits").fit_transform([[0.5, 3], [2, 1]]).shape

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from qperceptron.learn.batches import Selection, distinct_rows
-from qperceptron.learn.labels import hold_out
 from qperceptron.model.arrays import as_finite
 
 _HEAVY = 4  # times the mean weight. A heavier row is listed several times, or it would swamp its batch
@@ -27,6 +26,17 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if (weights < 0).any() or not weights.any():
         raise ValueError("`sample_weight` must hold no negative weight, and must not be all zero.")
     return weights
+
+
+def hold_out(indices: np.ndarray, fraction: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on and those held out: the same share of each class, but never its last row."""
+    held = np.zeros(len(indices), bool)
+    for index in np.unique(indices):
+        rows = np.flatnonzero(indices == index)
+        held[rng.choice(rows, min(len(rows) - 1, int(np.ceil(fraction * len(rows)))), replace=False)] = True
+    if not held.any():
+        raise ValueError("No row can be held out, since every class has only one.")
+    return np.flatnonzero(~held), np.flatnonzero(held)
 
 
 @dataclass(frozen=True)

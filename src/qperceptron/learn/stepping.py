@@ -16,7 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from qperceptron.compiling import jit
 from qperceptron.learn.batches import count_rows, take
 from qperceptron.model import Perceptron
-from qperceptron.model.splitting import Splittable
+from qperceptron.model.splitting import map_splittable
 
 _ROUNDING = 1e-13
 _SPSA_NUDGE = 0.1
@@ -49,15 +49,6 @@ class Recipe:
         counts = iter(self.counts)
         model = map_splittable(lambda node: replace(node, steps=next(counts)), eqx.combine(parameters, model))
         return model, loss, penalty
-
-
-def map_splittable(function: Callable[[Any], Any], tree: Any) -> Any:
-    def is_splittable(node: Any) -> bool:
-        return isinstance(node, Splittable)
-
-    return jax.tree.map(
-        lambda node: function(node) if is_splittable(node) else node, tree, is_leaf=is_splittable
-    )
 
 
 def plan_counts(model: Any) -> tuple[int | None, ...]:

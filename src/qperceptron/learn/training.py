@@ -109,8 +109,7 @@ def train(
         patience: Stop after this many epochs without a new lowest validation loss.
         stochastic: Pass the loss a keyword `key`, for noise and shots. Each step has a new one.
         gradient: "autodiff", or "spsa", which takes two values of the loss in a step and no derivative.
-        coupling_rate: A factor on the steps of couplings. With N inputs, about 1 / sqrt(N) keeps training
-            stable.
+        coupling_rate: A factor on the steps of couplings. About 1 / sqrt(inputs) keeps training stable.
         checkpoint: A file that is written every few seconds, at the end and on an interrupt. If it exists,
             the run resumes from it, and ends as an unbroken run would.
         devices: JAX devices that divide each batch's rows, such as `jax.devices()`. With several processes,
@@ -300,13 +299,17 @@ class _Run:
         self._step = stepping.compiled_step(self._recipe)
 
 
-def _resolve_optimizer(optimizer: Any, learning_rate: Any) -> tuple[Any, Callable[[int], float]]:
-    if isinstance(optimizer, optax.GradientTransformation):
-        return optimizer, lambda _: 1.0
-    if not isinstance(optimizer, str) or optimizer not in OPTIMIZERS:
+def check_optimizer(optimizer: Any) -> None:
+    if not isinstance(optimizer, optax.GradientTransformation) and optimizer not in list(OPTIMIZERS):
         raise ValueError(
             f"`optimizer` must be one of {list(OPTIMIZERS)} or an Optax optimiser, got {optimizer!r}."
         )
+
+
+def _resolve_optimizer(optimizer: Any, learning_rate: Any) -> tuple[Any, Callable[[int], float]]:
+    check_optimizer(optimizer)
+    if not isinstance(optimizer, str):
+        return optimizer, lambda _: 1.0
     if callable(learning_rate):
         return OPTIMIZERS[optimizer], learning_rate
     check_positive(learning_rate, "learning_rate")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from qperceptron.model.perceptron import Perceptron
+from qperceptron.model.states import z_signs
 
 MAX_INPUTS = 12  # a pulse takes 3 * 2**inputs cx gates
 
@@ -41,7 +42,7 @@ def circuit(
         lines += _rotations(first + offsets[layer])
         for m, couplings in enumerate(arrays["couplings"][layer]):
             controls = np.flatnonzero(couplings)
-            signs = 1 - 2 * (np.arange(2 ** len(controls))[:, None] >> np.arange(len(controls))[::-1] & 1)
+            signs = z_signs(len(controls))
             field, drive = (
                 signs @ couplings[controls] - arrays["detuning"][layer, m],
                 arrays["drive"][layer, m],

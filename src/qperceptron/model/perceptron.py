@@ -104,8 +104,7 @@ class Perceptron(Splittable):
             drive: In rad/us, shape `(L, M)`.
             taus: Evolution times in us, shape `(T,)`.
             input_drive: The inputs' Rabi frequencies in rad/us, shape `(L, N)`. None keeps pulses exact.
-            tolerance: The largest error of a value, where pulses are split or the engine holds no state
-                vector.
+            tolerance: The largest error of a value, where pulses are split or on long chains.
         """
         check_positive(tolerance, "tolerance")
         given = dict(zip(PARAMETERS, (angles, couplings, detuning, drive, taus, input_drive), strict=True))
@@ -167,7 +166,8 @@ class Perceptron(Splittable):
         """Expectation values, shape `(B, T, observables)`.
 
         Args:
-            states: An array `(B, 2**N)`, `ProductStates`, `DensityMatrices` or `SymmetricStates`.
+            states: An array `(B, 2**N)`, `ProductStates`, `DensityMatrices`, `MatrixProductStates` or
+                `SymmetricStates`.
             observables: A `PauliSum`, a string such as "X0 Z1", a dict of strings and coefficients, or a
                 list of these. By default, Z on each output.
             offsets: Added to U1's angles for each state, shape `(B, L, N + M, 3)`: data re-uploading.
@@ -333,7 +333,7 @@ class Perceptron(Splittable):
         return self if self.input_drive is None else self._with_steps()
 
     def _start(self, states: Any, measurement: Measurement | None, offsets: Any, engine: str) -> jax.Array:
-        states = as_states(states, self.n_inputs)
+        states = as_states(states, self.n_inputs, guard=False)
         offsets = self.check_offsets(offsets, states)
         engine = self._engine_for(states, measurement, engine)
         return _run(self._ready(), states, measurement, offsets, engine, is_traced(states))
@@ -387,7 +387,7 @@ def _steps_needed(model: Perceptron) -> jax.Array:
 def _run(
     model: Perceptron, states: States, measurement: Measurement | None, offsets: Any, engine: str, guard: bool
 ) -> jax.Array:
-    if guard:  # on an input of the engine, since a gradient needs no output
+    if guard:  # on the smallest input of the engine: it is copied, and a gradient needs no output
         model = replace(model, taus=guard_traced(model.taus, states))
     if measurement is None:
         return running.evolve(model.program(offsets), states, engine)

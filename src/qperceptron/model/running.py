@@ -1,4 +1,4 @@
-"""Run a program on any kind of states: pick the engine and the precision, and check that the job fits."""
+"""Run a program on any kind of states: settle the precision, and check that the job fits."""
 
 from dataclasses import replace
 from functools import partial

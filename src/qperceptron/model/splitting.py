@@ -5,6 +5,7 @@ The one-body part is followed exactly, and carries the time.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -179,3 +180,17 @@ class Splittable(eqx.Module):
         )
         needed: Any = jax.lax.stop_gradient(self).steps_needed()
         return eqx.error_if(self, needed > self.steps, message)
+
+
+def map_splittable(function: Callable[[Any], Any], tree: Any) -> Any:
+    def is_splittable(node: Any) -> bool:
+        return isinstance(node, Splittable)
+
+    return jax.tree.map(
+        lambda node: function(node) if is_splittable(node) else node, tree, is_leaf=is_splittable
+    )
+
+
+def planned_for_now(tree: Any) -> Any:
+    """With steps that suit the present parameters, wherever their count is not fixed yet."""
+    return map_splittable(lambda node: node if node.steps else node.planned(1.01), tree)

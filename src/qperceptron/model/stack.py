@@ -20,8 +20,7 @@ class Stack(eqx.Module):
 
     With the link "coherent", the output qubits themselves go on. With "measured", they are measured in Z, and
     the next perceptron takes that bit string; the result is the mean over all outcomes. The k-th time of
-    every stage belongs to the k-th run. No stage touches an earlier one's inputs, so each costs what it
-    would alone.
+    every stage belongs to the k-th run. No stage touches an earlier one's inputs, so their costs only add.
 
     Examples:
         >>> network = Stack([Perceptron.random(4, 2), Perceptron.random(2, 1)], link="measured")

@@ -105,8 +105,7 @@ class SymmetricStates(_Batch):
 class MatrixProductStates(_Batch):
     """Entangled states of any length: shape `(batch, inputs, bond, 2, bond)`.
 
-    An amplitude is the first entry of the product of the sites' matrices. Smaller bonds are padded with
-    zeros.
+    An amplitude is the first entry of the product of the sites' matrices. Zeros pad smaller bonds.
 
     Examples:
         >>> MatrixProductStates.ghz(3).to_dense().round(2).tolist()
@@ -189,8 +188,10 @@ def count_inputs(states: Any) -> int:
     return jax.tree.leaves(states)[0].shape[1].bit_length() - 1
 
 
-def as_states(states: Any, n_inputs: int | None = None, tolerance: float = TOLERANCE) -> States:
-    """Check the shape of a batch of states, and their values unless they are traced."""
+def as_states(
+    states: Any, n_inputs: int | None = None, tolerance: float = TOLERANCE, *, guard: bool = True
+) -> States:
+    """Check a batch of states. Traced values are checked at run time, unless the caller will `guard` them."""
     states = with_quimb_converted(states)
     if isinstance(states, _Batch):
         if n_inputs not in (None, count_inputs(states)):
@@ -202,8 +203,9 @@ def as_states(states: Any, n_inputs: int | None = None, tolerance: float = TOLER
         _check_dense_shape(states.shape, n_inputs)
     if not len(states):
         raise ValueError("There are no states: the batch is empty.")
-    if not is_traced(states):
-        _check_values(jax.tree.map(np.asarray, states), tolerance)
+    if is_traced(states):
+        return guard_traced(states, states) if guard else states
+    _check_values(jax.tree.map(np.asarray, states), tolerance)
     return states
 
 
@@ -288,7 +290,7 @@ def _check_positive(matrix: np.ndarray, row: int, tolerance: float) -> None:
         ) from None
 
 
-def guard_traced(value: Array, states: States) -> Array:
+def guard_traced(value: Any, states: States) -> Any:
     """`value`, which fails at run time if states that could not be checked earlier are not normalised."""
     normalised = jnp.abs(weights(jax.lax.stop_gradient(states)) - 1) <= TOLERANCE
     return eqx.error_if(value, ~normalised.all(), "A state in `states` is not normalised, or holds NaN.")

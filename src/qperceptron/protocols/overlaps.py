@@ -71,8 +71,7 @@ def circuit_overlap(a: str, b: str, *, coupling: float = 500 * np.pi) -> float:
     """|<a|b>|^2 of the states that two OpenQASM circuits prepare, on one register.
 
     It runs `a`, undoes `b`, and then one pulse flips the output if all inputs are |0>. The other basis states
-    leak at most (pi / (4 coupling))**2. At multiples of pi / 2 they leak far less: below 1e-13 at the
-    default.
+    leak at most (pi / (4 coupling))**2. Multiples of pi / 2 leak far less: by default under 1e-13.
     """
     check_positive(coupling, "coupling")
     first, second = read_circuit(a), read_circuit(b)

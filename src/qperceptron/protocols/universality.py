@@ -16,8 +16,7 @@ def compile_circuit(qasm: str) -> Perceptron:
     """An OpenQASM 2 or 3 circuit as a perceptron with one output and one time.
 
     The circuit's qubits are the inputs, with its qubit 0 as the most significant bit. The result is exact up
-    to a global phase, and leaves the output as it was. A CZ or CNOT takes one pulse, and other one-qubit
-    gates none.
+    to a global phase, and leaves the output as it was. A CZ or CNOT takes one pulse, a one-qubit gate none.
 
     Examples:
         >>> model = compile_circuit("OPENQASM 3; qubit[2] q; h q[0]; cx q[0], q[1];")

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from qperceptron.model import Perceptron, ProductStates
+from qperceptron.model.states import z_signs
 from qperceptron.rydberg.compliance import check, on_grid, snap
 from qperceptron.rydberg.devices import Device
 from qperceptron.rydberg.placement import place
@@ -102,8 +103,7 @@ def compile_layer(model: Perceptron, tau: float, device: Device) -> Compiled:
     compiled = Compiled(snap(pulses(start), device), couplings < 0)
     check(compiled.pulses, device)
     n = len(couplings)
-    bits = np.arange(2**n)[:, None] >> np.arange(n) & 1
-    bits = np.random.default_rng(0).permutation(bits)[:_CALIBRATION_ROWS]
+    bits = np.random.default_rng(0).permutation(z_signs(n) < 0)[:_CALIBRATION_ROWS]
     ideal = np.asarray(replace(model, taus=jnp.array([tau])).expect(ProductStates.from_bits(bits)))[:, 0, 0]
     steps = compiled.pulses.choose_steps(PREVIEW_TOLERANCE)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from qperceptron.extras import require
 from qperceptron.io.files import PathLike, atomic_write, read_json
+from qperceptron.rydberg.interactions import C6_RB60
 from qperceptron.rydberg.noise import QUIET, Noise
 
 _MHZ = 2 * math.pi
@@ -109,7 +110,7 @@ class Device:
         base = _stock(content.pop("like")).to_dict() if "like" in content else {}
         content = base | content | {"noise": base.get("noise", {}) | content.get("noise", {})}
         try:
-            return cls(noise=Noise(**content.pop("noise")), **content)
+            return cls(noise=Noise.from_dict(content.pop("noise")), **content)
         except TypeError as error:
             raise ValueError(f"{str(error).split(') ', 1)[-1].capitalize()}.") from None
 
@@ -195,7 +196,7 @@ def _stock_pulser(name: str, **limits: Any) -> Device:
 
 ANALOG = _stock_pulser(
     "AnalogDevice",
-    c6=865723.02,
+    c6=C6_RB60,
     max_rabi=2 * _MHZ,
     max_detuning=20 * _MHZ,
     min_spacing=5,

@@ -18,7 +18,6 @@ from qperceptron.model.splitting import Pulses, Splittable
 from qperceptron.model.states import as_states
 from qperceptron.rydberg import interactions
 
-C6_RB60 = 865723.02
 FIELD_AXIS = (1.0, 0.0, 0.0)
 
 
@@ -26,15 +25,14 @@ class FlipFlopPerceptron(Splittable):
     r"""A perceptron with $J_{mi} (X_i X_m + Y_i Y_m)$ in place of $J_{mi} Z_i Z_m$.
 
     `FlipFlopPerceptron(model)` takes every parameter from a `Perceptron`, and `on_magic_line` takes the
-    couplings from atoms. The terms do not commute, so pulses are split into steps, to within the model's
-    `tolerance`.
+    couplings from atoms. The terms do not commute, so pulses are split, to the model's `tolerance`.
     """
 
     model: Perceptron
     offsets: jax.Array | None = None
     outputs: jax.Array | None = None
     c3: float = eqx.field(static=True, default=interactions.C3_RB60)
-    c6: float = eqx.field(static=True, default=C6_RB60)
+    c6: float = eqx.field(static=True, default=interactions.C6_RB60)
 
     @classmethod
     def on_magic_line(
@@ -44,12 +42,11 @@ class FlipFlopPerceptron(Splittable):
         outputs: Any,
         *,
         c3: float = interactions.C3_RB60,
-        c6: float = C6_RB60,
+        c6: float = interactions.C6_RB60,
     ) -> "FlipFlopPerceptron":
         """Inputs on a line through the origin, at the magic angle to a field along x.
 
-        There they do not exchange with each other. All other pairs do, and all pairs in |00> shift by C6 /
-        R^6.
+        There they do not exchange with each other. All other pairs do, and any in |00> shifts by C6 / R^6.
 
         Args:
             model: Gives the rotations, the outputs' fields and the times.

@@ -12,6 +12,7 @@ from qperceptron.model.splitting import Terms
 
 MAGIC_ANGLE = math.acos(3**-0.5)  # to the field: atoms on such a line do not exchange excitations
 C6_RB70 = 5420158.53  # rad/us um^6, rubidium's 70S, as in Pulser
+C6_RB60 = 865723.02  # its 60S
 C3_RB60 = 19071.45  # rad/us um^3, rubidium's 60S and 60P, as in Pulser
 
 _GHZ = 2e3 * math.pi

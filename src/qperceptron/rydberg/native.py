@@ -68,7 +68,7 @@ class NativePerceptron(eqx.Module):
             carrier: How values from 0 to 1 reach the atoms. "filling" takes bits, and leaves a site empty for
                 0. "pattern" sets the atom's share of the local detuning, and "distance" moves it outwards. By
                 default, "pattern" if the device has local detuning, and else "distance".
-            duration: Of the pulses, in us.
+            duration: Of the pulses, in us. It is rounded down to whole pieces of about 0.1 us, at least two.
             noise: What `expect` averages over.
             seed: For the parameters.
         """
@@ -87,7 +87,9 @@ class NativePerceptron(eqx.Module):
                 f"A native model has an atom for each of {n_inputs} values and {n_outputs} outputs, "
                 f"but at most {MAX_ATOMS} can be trained. Select or combine columns first."
             )
-        n_pieces = max(2, math.floor(min(duration, device.max_duration) / _piece(device) + 1e-9))
+        if duration > device.max_duration:
+            raise DeviceError(f"{device.name} runs for at most {device.max_duration:g} us, not {duration:g}.")
+        n_pieces = max(2, math.floor(duration / _piece(device) + 1e-9))
         model = cls(
             gaps=jnp.asarray(rng.normal(-0.5, 0.3, n_atoms)),
             row_gaps=jnp.asarray(rng.normal(-0.5, 0.3, len(_grid(n_inputs, n_outputs)[2].T))),

@@ -66,6 +66,14 @@ class Noise:
         if self.shots is not None:
             check_count(self.shots, "shots")
 
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "Noise":
+        """From the fields in a file."""
+        known = [each.name for each in fields(cls)]
+        if unknown := [name for name in content if name not in known]:
+            raise ValueError(f"Noise has no field {unknown[0]!r}. Its fields are {', '.join(known)}.")
+        return cls(**content)
+
     def scaled(self, factor: float) -> "Noise":
         """With every rate, width and chance multiplied by `factor`.
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import least_squares, minimize
 
 from qperceptron.model.arrays import as_finite, check_positive
+from qperceptron.model.states import z_signs
 from qperceptron.rydberg.interactions import Species, c6_matrix
 
 _WEAKEST = 1e-4  # of the strongest coupling: weaker ones, and zeros, are placed as this
@@ -48,7 +49,7 @@ class Placement:
         crosstalk = self.crosstalk[np.ix_(*[self.crosstalk.any(1)] * 2)]
         n_atoms = len(crosstalk)
         if n_atoms <= _EXACT_ATOMS:
-            bits = np.arange(2**n_atoms)[:, None] >> np.arange(n_atoms) & 1
+            bits = (1 - z_signs(n_atoms)) // 2
         else:
             bits = np.random.default_rng(0).integers(2, size=(2**_EXACT_ATOMS, n_atoms))
         occupations = bits - compensated / 2

@@ -21,6 +21,7 @@ from qperceptron.compiling import jit
 from qperceptron.engines import gates
 from qperceptron.extras import require
 from qperceptron.model import Perceptron, ProductStates, lowering
+from qperceptron.model.states import z_signs
 from qperceptron.rydberg.compliance import geometry, on_grid, refuse
 from qperceptron.rydberg.devices import Device
 from qperceptron.rydberg.layered import RydbergPerceptron, as_perceptron
@@ -186,7 +187,7 @@ def _fit(
 ) -> _Layer:
     """The pulse, and the gates around it, nearest to exp(-i ((couplings . Z - detuning) Z + drive X))."""
     n, short = len(shifts), _pi_time(device)
-    bits = np.arange(2**n)[:, None] >> np.arange(n) & 1
+    bits = (1 - z_signs(n)) // 2
     wanted = expm(-1j * (((1 - 2 * bits) @ couplings - detuning)[:, None, None] * _Z + drive * _X))
 
     def pulse(time: float, *, raman: float = 0, rabi: float = 0, detuning: float = 0) -> np.ndarray:
