@@ -228,7 +228,7 @@ def test_counters_and_comments_are_not_features(read, text):
         ("0,1.5,2.5\n1,0.5,0.5\n2,3.5,1\n", Layout(2), "seems to count the rows"),
         ("n,a,b\n1,1.5,2.5\n2,0.5,0.5\n3,3.5,1\n", Layout(2), "seems to count the rows"),
         ("NA,\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1"),
-        ("?,NA\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1, column 1"),
+        ("?,NA\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1, column 2"),
         ("1.5,,0\n2.5,,1\n", Layout(2), "line 1, column 2: the cell is empty"),
         (",2.5,a\n" + ROWS, None, "line 1, column 1: the cell is empty"),
         ("2020,2019,region\n" + ROWS, None, "could be data or column numbers"),

@@ -1,5 +1,7 @@
 """Seeded random perceptrons on every engine, against dense exponentials; and faults that others report."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -132,18 +134,18 @@ def test_one_input_on_atoms_has_the_perceptrons_sign_and_factors():
 
 
 @pytest.mark.parametrize(
-    "run",
+    "build",
     [
-        lambda model, states: model.expect_truncated(states),
-        lambda model, states: measure(model, states, shots=1, key=0),
-        lambda model, states: rydberg.FlipFlopPerceptron(model, steps=1).expect(states),
-        lambda model, states: rydberg.RydbergPerceptron.from_perceptron(model).expect(states),
+        lambda model: model.expect_truncated,
+        lambda model: partial(measure, model, shots=1, key=0),
+        lambda model: rydberg.FlipFlopPerceptron(model, steps=1).expect,
+        lambda model: rydberg.RydbergPerceptron.from_perceptron(model).expect,
     ],
 )
-def test_every_model_checks_traced_states(run):
-    model = Perceptron.random(1, taus=[0.01], seed=0)
+def test_every_model_checks_traced_states(build):
+    run = build(Perceptron.random(1, taus=[0.01], seed=0))
     with pytest.raises(Exception, match="not normalised"):
-        jax.block_until_ready(jax.jit(lambda states: run(model, states))(np.ones((1, 2))))
+        jax.block_until_ready(jax.jit(lambda states: run(states))(np.ones((1, 2))))
 
 
 def test_each_step_draws_new_shots():

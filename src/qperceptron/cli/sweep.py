@@ -18,6 +18,7 @@ from qperceptron.io.cells import as_cell
 from qperceptron.io.files import check_writable
 from qperceptron.learn import QPClassifier, workers
 from qperceptron.learn.batches import digest
+from qperceptron.learn.training import check_optimizer
 from qperceptron.rydberg import Device, Noise, get_device
 
 MAX_RUNS = 100_000
@@ -96,6 +97,7 @@ def _checked(data: TrainingData, settings: dict[str, Any]) -> Any:
         settings = settings | {"noise": Noise.from_dict(noise)}
     estimator = make_estimator(data, settings)
     estimator._check_settings()
+    check_optimizer(estimator.optimizer)
     return estimator
 
 

@@ -18,7 +18,7 @@ from qperceptron.learn.fitting import Fitter, Network
 from qperceptron.learn.observing import Observer, core, perceptrons, reads_only_outputs
 from qperceptron.learn.readouts import Readout
 from qperceptron.learn.samples import Samples
-from qperceptron.learn.training import TrainResult, check_optimizer
+from qperceptron.learn.training import TrainResult
 from qperceptron.model import ProductStates, Reuploading
 from qperceptron.model.arrays import check_count, check_positive
 from qperceptron.rydberg.noise import QUIET, Noise
@@ -331,7 +331,6 @@ class QPEstimator(QPBase):
                 check_positive(getattr(self, name), name, or_zero=name != "learning_rate")
         if self.validation_fraction and self.validation_fraction >= 1:
             raise ValueError(f"`validation_fraction` must be below 1, got {self.validation_fraction}.")
-        check_optimizer(self.optimizer)
         if self.gradient not in (None, *GRADIENTS):
             raise ValueError(f"`gradient` must be one of {list(GRADIENTS)}, got {self.gradient!r}.")
         if self.gradient == "shift" and self.shots is None:
