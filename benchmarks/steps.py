@@ -4,6 +4,7 @@ import time
 
 import jax
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 import baseline
 import workloads
@@ -38,6 +39,21 @@ def theirs(shape, *tuning):
     workload = workloads.make(shape)
     step = baseline.build(workload, *tuning)
     return lambda: fetched(*step(workload.parameters))
+
+
+def empty(shape, calls_back):
+    """A step with the same arguments and results that simulates nothing, with or without one callback."""
+    jax.config.update("jax_enable_x64", True)
+    workload = workloads.make(shape)
+
+    def idle(parameters, states, labels):
+        loss = labels[0] + states[0, 0].real
+        if calls_back:
+            loss = buffer_callback(lambda *_: None, jax.ShapeDtypeStruct((), loss.dtype))(loss)
+        return loss, {name: -array for name, array in parameters.items()}
+
+    step, data = jax.jit(idle), jax.device_put((workload.states, workload.labels))
+    return lambda: fetched(*step(workload.parameters, *data))
 
 
 def through_torch(shape):
@@ -90,6 +106,17 @@ def named(options):
         )
 
 
+def floor(options):
+    names = "Ours, ms", "Baseline, ms", "An empty step, ms", "With an empty callback, ms"
+    header("What JAX itself costs", "Workload", *names)
+    for name, shape in shapes(options, ["tiny", "7,1,3,1,1"]):
+        baseline_run = theirs, shape, *baseline.TUNING.get(name, ())
+        runs = race(
+            [(ours, shape), baseline_run, (empty, shape, False), (empty, shape, True)], options.rounds
+        )
+        row(name.replace(",", ", "), *(digits(1e3 * run.later) for run in runs))
+
+
 def depth(options):
     header("Depth, on 20 inputs", "Layers", "Step, ms", "First call, s", "Peak, MB")
     for layers in 4, 16, 64:
@@ -130,8 +157,10 @@ def others(options):
 def multiply_adds(shape):
     """Those of the turns, phases and pulses, forward and backward. Tables, copies and measuring are extra."""
     n_inputs, n_outputs, n_layers, n_times, n_states = shape
-    rotation, pulse = 8 * n_inputs + 14, 30  # for each amplitude
-    per_time = ((n_layers - 1) * rotation + n_layers * n_outputs * pulse) << n_outputs
+    rotation, pulse, last_pulse = 8 * n_inputs + 14, 30, 19  # for each amplitude
+    first_pulses = pulse * (2 ** (n_outputs + 1) - 2)  # outputs still in |0> are skipped
+    later = (n_layers - 1) * rotation + n_outputs * ((n_layers - 2) * pulse + last_pulse)
+    per_time = first_pulses + (later << n_outputs)
     return n_states * (rotation + n_times * per_time) << n_inputs
 
 
@@ -174,4 +203,4 @@ def largest(options):
     row("25, 1, 2, 2, 1", f"{seconds:.1f}", f"{peak:.0f}", ", ".join(map(digits, losses)))
 
 
-PARTS = named, others, precision, depth, compiling, largest, pytorch
+PARTS = named, others, floor, precision, depth, compiling, largest, pytorch

@@ -1,5 +1,9 @@
 """Both engines on random programs of all three operations."""
 
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +13,7 @@ from numpy.testing import assert_allclose
 import dense
 from qperceptron import Perceptron
 from qperceptron.engines import kernel, xla
-from qperceptron.engines.kernel import bridge, schedule
+from qperceptron.engines.kernel import bridge, schedule, simd
 from qperceptron.engines.kernel.job import READ
 from qperceptron.engines.kernel.tape import Tape
 from qperceptron.engines.program import ConditionalRotation, Diagonal, PauliString, Program, Rotation
@@ -134,7 +138,7 @@ def test_random_programs_match_dense_matrices(engine, seed):
         (2, 10, 3, 3),
         (3, 13, 1, 3),
         (4, 15, 0, 2),
-        (5, 16, 2, 2),
+        (5, 17, 1, 2),
         pytest.param(8, 18, 1, 1, marks=pytest.mark.slow),
     ],
 )
@@ -203,3 +207,13 @@ def test_any_number_of_threads_gives_the_same_result(seed, threads, split_states
     monkeypatch.setattr(schedule, "_BYTES_PER_THREAD", 1)
     monkeypatch.setattr(schedule, "_SHARED_STATE_BYTES", 1 if split_states else 1 << 40)
     assert_trees_close(results_and_gradients(kernel, program, states, strings), expected, 1e-11)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(simd.VECTOR_BYTES == 32, reason="The other tests already use narrow vectors.")
+def test_narrow_vectors_pass_these_tests_too():
+    command = [sys.executable, "-m", "pytest", __file__]
+    result = subprocess.run(
+        command, env=os.environ | {"NUMBA_ENABLE_AVX": "0"}, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout

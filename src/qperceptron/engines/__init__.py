@@ -15,7 +15,7 @@ class Engine(Protocol):
     def expect(self, program: Program, states: jax.Array, strings: tuple[PauliString, ...]) -> jax.Array:
         """The mean of each Pauli string, shape `(states, times, strings)`."""
 
-    def working_states(self, n_qubits: int, n_runs: int) -> int:
+    def working_states(self, n_inputs: int, n_outputs: int, n_runs: int) -> int:
         """How many state vectors it holds at once, to evolve `n_runs` states and times."""
 
 

@@ -53,7 +53,7 @@ def expect(program: Program, states: jax.Array, strings: tuple[PauliString, ...]
     return jnp.stack([(final.conj() * apply_pauli(final, string)).real.sum(-1) for string in strings], -1)
 
 
-def working_states(n_qubits: int, n_runs: int) -> int:
+def working_states(n_inputs: int, n_outputs: int, n_runs: int) -> int:
     return 3 * n_runs
 
 

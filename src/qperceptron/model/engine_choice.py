@@ -114,7 +114,7 @@ def _is_small(model: Any) -> bool:
 def _dense(model: Any, states: States) -> Option:
     n_qubits, n_runs = model.n_inputs + model.n_outputs, len(states) * len(model.taus)
     name = engines.choose()
-    vectors = engines.ENGINES[name].working_states(n_qubits, n_runs)
+    vectors = engines.ENGINES[name].working_states(model.n_inputs, model.n_outputs, n_runs)
     memory = 16 * (len(states) + (vectors << model.n_outputs)) << model.n_inputs
     return Option(
         name, [], _PER_AMPLITUDE * n_runs * (1 + model.n_layers) * 2.0 ** min(n_qubits, 1000), memory

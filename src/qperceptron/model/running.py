@@ -139,7 +139,7 @@ def _same_precision(program: Program, states: Any) -> tuple[Program, Any]:
 def _check_fits(program: Program, n_states: int, engine: str, outputs: int) -> None:
     """`outputs` counts the full state vectors that the caller keeps."""
     n_runs = n_states * axis_length(program, TIMES)
-    vectors = engines.ENGINES[engine].working_states(program.n_qubits, n_runs) + outputs
+    vectors = engines.ENGINES[engine].working_states(program.n_inputs, program.n_outputs, n_runs) + outputs
     length = program.n_inputs + 1 if engine == "symmetric" else 2**program.n_inputs
     amplitudes = length * (n_states + (vectors << program.n_outputs))
     check_fits(

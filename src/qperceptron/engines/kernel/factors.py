@@ -11,7 +11,7 @@ from typing import Any
 
 from qperceptron.engines.kernel.conditional import add_gate_slope
 from qperceptron.engines.kernel.job import Job
-from qperceptron.engines.kernel.pointers import at, lane_bits
+from qperceptron.engines.kernel.pointers import at, is_double
 from qperceptron.engines.kernel.simd import compiled
 
 _NEGLIGIBLE = 1e-100
@@ -43,7 +43,7 @@ def find_turns(job: Job, gates: int, direction: float, tangents: Any, cosines: A
         c, s, _, _ = factor(job, gates, bit)
         tangents[bit], cosines[bit] = direction * s / c, c
         product *= c
-    halved = product < (1e-90 if lane_bits(tangents) == 2 else 1e-12)
+    halved = product < (1e-90 if is_double(tangents) else 1e-12)
     if halved:
         for bit in range(job.n_inputs):
             c, s, _, _ = factor(job, gates, bit)
@@ -60,7 +60,7 @@ def needs_x_slope(job: Job, c: float, s: float) -> bool:
     Z before a turn is (c^2 - s^2) Z + 2 c s X after it. So the two Z slopes give the X slope for free,
     unless c s is so small that the division would cost digits.
     """
-    return c * s < (1e-3 if lane_bits(job.state) == 2 else 3e-2)
+    return c * s < (1e-3 if is_double(job.state) else 3e-2)
 
 
 @compiled

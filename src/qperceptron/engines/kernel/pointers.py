@@ -59,6 +59,14 @@ def lane_bits(_: Any, pointer: Any) -> Any:
 
 
 @_intrinsic
+def is_double(_: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.get_constant(types.boolean, pointer.dtype == types.float64)
+
+    return types.boolean(pointer), emit
+
+
+@_intrinsic
 def local(_: Any, like: Any, vectors: Any) -> Any:
     """Uninitialised stack space for a constant number of vectors, with the element type of `like`."""
 

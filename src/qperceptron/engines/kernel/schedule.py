@@ -11,7 +11,7 @@ import numpy as np
 
 from qperceptron.engines.kernel.interpreter import interpreter
 from qperceptron.engines.kernel.job import COSTATE, MAX_GROUP, MEASURE, READ, SPARE
-from qperceptron.engines.kernel.simd import CACHE_LINE
+from qperceptron.engines.kernel.simd import CACHE_LINE, VECTOR_BYTES
 from qperceptron.engines.kernel.tape import Tape
 
 _GROUP_BYTES = 1 << 19  # states that share tables should fit the second-level cache together...
@@ -47,9 +47,11 @@ def _together(function: Callable[..., None], tasks: list[tuple[Any, ...]]) -> No
         other.result()
 
 
-def working_states(n_qubits: int, n_runs: int) -> int:
+def working_states(n_inputs: int, n_outputs: int, n_runs: int) -> int:
     """Three buffers for each thread, or for all of them where they split each state."""
-    return 3 * (1 if 8 << n_qubits >= _SHARED_STATE_BYTES else min(n_threads(), n_runs))
+    padding = max(1, VECTOR_BYTES // 4 >> n_inputs)  # a very small register still fills a vector
+    is_shared = 8 << n_inputs + n_outputs >= _SHARED_STATE_BYTES
+    return 3 * padding * (1 if is_shared else min(n_threads(), n_runs))
 
 
 class Run:

@@ -12,11 +12,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
-VECTOR_BYTES = 32
+# Numba keys its cache on the same features, so a kernel of one width is never loaded for the other.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES.split(",") else 32
 CACHE_LINE = 64
 
 _INDEX = ir.IntType(64)
@@ -100,6 +103,10 @@ class Vector(_Value):
     @property
     def lanes(self) -> int:
         return self.value.type.count
+
+    @property
+    def is_double(self) -> bool:
+        return self.value.type.element == ir.DoubleType()
 
     @property
     def lane_bits(self) -> int:

@@ -57,4 +57,4 @@ def untabulate(job: Job, op: Any, first_cell: int, slopes: Any, factor: float) -
 
 
 def cos_and_sin(angle: Vector) -> tuple[Vector, Vector]:
-    return taylor_cos_and_sin(angle, Vector.rounded, is_double=angle.lanes == 4)
+    return taylor_cos_and_sin(angle, Vector.rounded, is_double=angle.is_double)
