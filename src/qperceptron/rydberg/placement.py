@@ -13,6 +13,7 @@ from qperceptron.rydberg.interactions import Species, c6_matrix
 
 _WEAKEST = 1e-4  # of the strongest coupling: weaker ones, and zeros, are placed as this
 _STARTS, _STARTS_AROUND_ONE = 8, 64  # the second search is over angles alone, and so much quicker
+_FULL_SEARCH_ATOMS = 50  # past this there are fewer starts, since each costs the cube of the atoms
 _STIFFNESS = 1e4  # of the wanted distances, against the logarithm of the cross-talk
 _MAX_ATOMS = 300
 _EXACT_ATOMS = 16  # above this, the infidelity is a mean over as many random bit strings as these have
@@ -164,7 +165,8 @@ def _fixed(radii: np.ndarray, c6: np.ndarray) -> np.ndarray:
         ring = radii.mean(0) / unit * np.exp(1j * angles)
         return _minimise(cost_of_positions, np.concatenate([ring, outputs]).view(float))
 
-    attempts = range(_STARTS_AROUND_ONE if n_outputs == 1 else _STARTS)
+    starts = _STARTS_AROUND_ONE if n_outputs == 1 else _STARTS
+    attempts = range(max(2, round(starts * min(1, _FULL_SEARCH_ATOMS / len(c6)) ** 3)))
     found = min(map(search, attempts), key=lambda result: result.fun).x
     points = around_one_output(found) if n_outputs == 1 else least_squares(gaps, found).x.view(complex)
     return unit * (points - points[n_inputs:].mean()).view(float).reshape(-1, 2)
