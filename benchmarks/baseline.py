@@ -35,6 +35,7 @@ def merged_rotations(angles):
 
 def build(workload, group=4, chunk=0, scan=False):
     """A function from parameters to the loss and its gradient."""
+    np.empty(31 << 20, np.uint8)  # makes glibc reuse freed buffers, as our kernel does
     _, n_outputs, n_inputs = workload.parameters["couplings"].shape
     signs = 1.0 - 2 * (np.arange(2**n_outputs) >> np.arange(n_outputs)[::-1, None] & 1)
 

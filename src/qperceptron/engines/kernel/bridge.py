@@ -38,6 +38,14 @@ def _start(program: Program, states: jax.Array, strings: tuple[PauliString, ...]
     return _run(call, flatten(program, dtype), states).reshape(len(states), call.tape.n_times, -1)
 
 
+def _keep_freed_buffers() -> None:
+    """Without this, a step can spend a third of its time on page faults.
+
+    glibc hands freed memory back to the system until it has seen one larger block freed (see mallopt(3)).
+    """
+    np.empty(_REUSED_BYTES - (1 << 20), np.uint8)
+
+
 class _Call:
     """The callbacks for one shape of program and batch. Every array that crosses has two axes."""
 
@@ -139,6 +147,7 @@ def _plan(
     dtype: np.dtype,
     n_states: int,
 ) -> _Call:
+    _keep_freed_buffers()
     program = structure.unflatten(shapes)
     return _Call(Tape(program, strings, dtype), n_states, axis_length(program, STATES))
 
