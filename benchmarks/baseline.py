@@ -8,15 +8,21 @@ import numpy as np
 
 import workloads
 
-# The best settings found for each workload: rotations in each Kronecker product, states at a time (0: all),
-# and whether to loop over layers or unroll them.
+# The best settings found for each workload, on Zen 3 and on Zen 5: rotations in each Kronecker product,
+# states at a time (0: all), and whether to loop over layers. XLA's 512-bit vectors gained nothing.
 TUNING = {
-    "tiny": (4, 0, True),
-    "phase": (5, 12, False),
-    "entangle": (4, 4, False),
-    "wide": (4, 1, False),
-    "large": (4, 0, False),
+    "tiny": [(4, 0, True)],
+    "phase": [(5, 12, False), (3, 12, False)],
+    "entangle": [(4, 4, False), (3, 4, False)],
+    "wide": [(4, 1, False), (3, 1, False)],
+    "large": [(4, 0, False), (5, 0, False)],
 }
+
+
+def settings(name, shape):
+    """Those to try on a workload."""
+    chunks = {0, good_chunk(shape)}
+    return TUNING.get(name) or [(group, chunk, shape[2] > 8) for group in (3, 4) for chunk in chunks]
 
 
 def good_chunk(shape):

@@ -88,13 +88,21 @@ def shapes(options, default):
         yield name, workloads.SHAPES.get(name) or tuple(map(int, name.split(",")))
 
 
+def against_baseline(name, shape, rounds, *more):
+    """Our timing, the baseline's at its fastest setting, and those of any more contenders."""
+    settings = [(theirs, shape, *each) for each in baseline.settings(name, shape)]
+    mine, *runs = race([(ours, shape), *more, *settings], rounds)
+    other = min(runs[len(more) :], key=lambda timing: timing.later)
+    check_equal(name, mine, other)
+    return mine, other, *runs[: len(more)]
+
+
 def named(options):
     in_new_process(time_calls, ours, workloads.SHAPES["tiny"], seconds=0)  # fills the kernel's cache
     names = "Ours, ms", "Baseline, ms", "Speed-up", "First call, s", "Peak, MB"
     header("A training step (ours / baseline)", "Workload", "N, M, L, T, B", *names)
     for name, shape in shapes(options, workloads.SHAPES):
-        mine, other = race([(ours, shape), (theirs, shape, *baseline.TUNING.get(name, ()))], options.rounds)
-        check_equal(name, mine, other)
+        mine, other = against_baseline(name, shape, options.rounds)
         row(
             name,
             ", ".join(map(str, shape)),
@@ -110,10 +118,7 @@ def floor(options):
     names = "Ours, ms", "Baseline, ms", "An empty step, ms", "With an empty callback, ms"
     header("What JAX itself costs", "Workload", *names)
     for name, shape in shapes(options, ["tiny", "7,1,3,1,1"]):
-        baseline_run = theirs, shape, *baseline.TUNING.get(name, ())
-        runs = race(
-            [(ours, shape), baseline_run, (empty, shape, False), (empty, shape, True)], options.rounds
-        )
+        runs = against_baseline(name, shape, options.rounds, (empty, shape, False), (empty, shape, True))
         row(name.replace(",", ", "), *(digits(1e3 * run.later) for run in runs))
 
 
@@ -143,13 +148,10 @@ def pytorch(options):
 
 
 def others(options):
-    """Shapes that nobody tuned our side for. The baseline takes the better of two settings."""
+    """Shapes that nobody tuned our side for."""
     header("Other shapes", "N, M, L, T, B", "Ours, ms", "Baseline, ms", "Speed-up", "First call, s")
     for name, shape in shapes(options, workloads.UNTUNED):
-        settings = [(theirs, shape, 4, chunk, shape[2] > 8) for chunk in {0, baseline.good_chunk(shape)}]
-        mine, *tried = race([(ours, shape), *settings], 1)
-        other = min(tried, key=lambda timing: timing.later)
-        check_equal(name, mine, other)
+        mine, other = against_baseline(name, shape, 1)
         times = digits(1e3 * mine.later), digits(1e3 * other.later), f"{other.later / mine.later:.1f}x"
         row(name.replace(",", ", "), *times, f"{mine.first:.1f} / {other.first:.1f}")
 
