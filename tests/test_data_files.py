@@ -225,8 +225,6 @@ def test_counters_and_comments_are_not_features(read, text):
         ("#DIV/0!,1.5,a\n" + ROWS, None, "line 1, column 1"),
         ("target,mass,length\nEUR,kg,cm\n1.5,2.5,3.5\n", None, "lines 1 and 2 could both be the header"),
         ("41,0.0,0.1\n", Layout(2, ["u", "v"], bit_strings=[], skipped=[0]), "Add a header"),
-        ("0,1.5,2.5\n1,0.5,0.5\n2,3.5,1\n", Layout(2), "seems to count the rows"),
-        ("n,a,b\n1,1.5,2.5\n2,0.5,0.5\n3,3.5,1\n", Layout(2), "seems to count the rows"),
         ("NA,\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1"),
         ("?,NA\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1, column 2"),
         ("1.5,,0\n2.5,,1\n", Layout(2), "line 1, column 2: the cell is empty"),
@@ -246,12 +244,27 @@ def test_no_row_or_column_is_lost_silently(read, text, like, message):
         read(text, like=like)
 
 
+@pytest.mark.parametrize(
+    "text", ["0,1.5,2.5\n1,0.5,0.5\n2,3.5,1\n", "n,a,b\n1,1.5,2.5\n2,0.5,0.5\n3,3.5,1\n"]
+)
+def test_row_numbers_are_not_taken_for_data_where_labels_are_optional(read, text):
+    with pytest.raises(ValueError, match="seems to count the rows"):
+        read(text, like=Layout(2), needs_labels=False)
+    assert read(text, like=Layout(2)).main.y.tolist() == [2.5, 0.5, 1]
+
+
 def test_files_that_are_joined_keep_their_columns_apart(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     texts = {"bare": "1.5,7.5,0\n", "uv": "u,v,label\n1.5,7.5,1\n", "vu": "v,u,label\n7.5,1.5,0\n"}
+    texts |= {"other": "p,q,phase\n1.5,7.5,0\n", "plain": "1.5,7.5\n"}
     for name, text in texts.items():
         Path(name).write_text(text)
-    for arguments in ["bare", "uv", "vu"], ["A=uv", "B=vu", "B=uv"]:
+    for arguments in (
+        ["bare", "uv", "vu"],
+        ["A=uv", "B=vu", "B=uv"],
+        ["bare", "uv", "other"],
+        ["A=plain", "B=uv", "B=vu"],
+    ):
         assert read_training_data(Request(arguments, test_fraction=0)).train.X.tolist() == [[1.5, 7.5]] * 3
 
 

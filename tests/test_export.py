@@ -146,6 +146,15 @@ def test_refusals_give_the_reason_and_a_way_out(model, inputs, options, message)
         rydberg.export(model, inputs, **options)
 
 
+def test_the_default_duration_fits_a_short_device_and_a_given_one_must():
+    settings = {"device": replace(rydberg.AQUILA, max_duration=0.8), "noise": False, "epochs": 1}
+    X, y = [[0], [1]], [0, 1]
+    schedule = QPClassifier(**settings).fit(X, y).model_.schedule(np.ones(1))
+    assert 0.6 < schedule.times[-1] <= 0.8 + 1e-9
+    with pytest.raises(rydberg.DeviceError, match=r"\(tau\) is 1 us"):
+        QPClassifier(taus=[1], **settings).fit(X, y)
+
+
 def test_training_for_a_device_exporting_and_reading_back(run):
     """Without noise and with two atoms, to be quick. `benchmarks/hardware.py` does it with Aquila's noise."""
     np.savez("xor.npz", X=np.tile(BITS[:4, 1:], (10, 1)), y=np.tile(["same", "<b>", "<b>", "same"], 10))

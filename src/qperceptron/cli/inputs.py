@@ -11,6 +11,7 @@ import numpy as np
 
 from qperceptron.cli.output import note
 from qperceptron.io import Data, Layout, Part, Run, read_data, read_shots
+from qperceptron.io.tables import SURE_LABELS
 from qperceptron.learn.encodings import OF_TABLES, as_rows, encode_inferred, infer_encoding
 from qperceptron.learn.labels import (
     as_classes,
@@ -152,12 +153,11 @@ def read_training_data(request: Request) -> TrainingData:
             encoding = infer_encoding(part.X)
     if encoding not in OF_TABLES:
         layout = replace(layout, bit_strings=None)
-    for argument in request.arguments[1:]:
-        files.append(_read(argument, request, layout))
-        layout = _with_names(layout, files[-1][1])
+    files += _read_each(request.arguments[1:], request, layout)
     for path, data in files:
         _check_class_names(path, data.layout, layout)
-        if extra := [name for name in data.ignored if name not in first.ignored]:
+        extra = [name for name in data.ignored if name not in first.ignored]
+        if extra := [name for name in extra if name.strip("'").lower() not in SURE_LABELS]:
             raise ValueError(f"{path} has the column {extra[0]}, which {first_path} lacks.")
         for part, parts in (data.main, mains), (data.test, tests):
             if part is None:
@@ -189,11 +189,18 @@ def read_training_data(request: Request) -> TrainingData:
     return TrainingData(train, test, encoding, is_regression, layout)
 
 
-def _with_names(layout: Layout, data: Data) -> Layout:
-    """The first header among the files names the columns, so that later ones are matched to it."""
-    if layout.columns or not data.layout.columns:
-        return layout
-    return replace(layout, columns=data.layout.columns, label_name=data.layout.label_name)
+def _read_each(
+    arguments: list[str], request: Request, like: Layout, needs_labels: bool = True
+) -> Iterator[tuple[Path, Data]]:
+    """Where columns go by position, a header that reorders an earlier file's is still matched to it."""
+    orders: dict[frozenset[str], list[str]] = {}
+    for argument in arguments:
+        path, data = _read(argument, request, like, needs_labels)
+        names = data.layout.columns or []
+        if (order := orders.setdefault(frozenset(names), names)) != names:
+            named = replace(like, columns=order, label_name=data.layout.label_name)
+            path, data = _read(argument, request, named, needs_labels)
+        yield path, data
 
 
 def _joined(parts: list[Labelled]) -> Labelled:
@@ -234,9 +241,8 @@ def read_for_model(estimator: Any, request: Request, needs_labels: bool) -> Part
     )
     if encoder.encoding in OF_TABLES and layout.bit_strings is None:
         layout = replace(layout, bit_strings=[])
-    for argument in request.arguments:
-        path, data = _read(argument, request, layout, needs_labels)
-        part, layout = data.test or data.main, _with_names(layout, data)
+    for path, data in _read_each(request.arguments, request, layout, needs_labels):
+        part = data.test or data.main
         assert part is not None
         if data.test and data.main:
             note(f"Using the test arrays of {path}.")

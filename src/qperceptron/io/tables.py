@@ -19,7 +19,7 @@ from qperceptron.limits import check_fits
 _MEMORY_PER_BYTE = 30
 _IDENTIFIER = re.compile(r"#|no\.?|nr\.?|index|row|(.*[ _.-])?id", re.IGNORECASE)
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas and R write it
-_SURE_LABELS = "label", "labels"
+SURE_LABELS = "label", "labels"
 _LEAST_COUNTED, _LEAST_SUSPECT = 10, 3  # rows: to drop a column that counts them, and to ask about it
 _MOST_CLASSES = 20
 
@@ -100,9 +100,10 @@ def _read_columns(
         skipped = [k for k in _identifiers(header, columns, like) if k != label_at]
         data = [k for k in range(len(columns)) if k not in skipped]
         if not labelled:  # the file's name stands for its labels, which would give it away
-            data = [k for k in data if not header or header[k].lower() not in _SURE_LABELS]
+            data = [k for k in data if not header or header[k].lower() not in SURE_LABELS]
         elif label_at is None and _has_labels([columns[k][0] for k in data], like):
-            _check_no_counter([columns[k] for k in data], like)
+            if not needs_labels:
+                _check_no_counter([columns[k] for k in data], like)
             label_at = data[-1] if like.label_index in (None, -1) else like.label_index % len(columns)
         used = [k for k in data if k != label_at]
     if not used:
@@ -210,7 +211,7 @@ def _by_convention(header: list[str], columns: list[Any]) -> int | None:
     """A column with a name such as `label`, unless the last one has the better claim."""
     lowered = [name.lower() for name in header]
     named = next((lowered.index(name) for name in LABEL_NAMES if name in lowered), None)
-    if named is None or lowered[named] in _SURE_LABELS or named == len(header) - 1:
+    if named is None or lowered[named] in SURE_LABELS or named == len(header) - 1:
         return named
 
     def is_text(k: int) -> bool:

@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     n_scores: int
     route: str | None
     only_outputs: bool
+    max_duration: float = np.inf  # the device's, in us
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,9 @@ def _for_device(problem: Problem) -> Plan:
     return Plan(
         n_layers=2 if problem.route == "shelving" else 1,
         n_outputs=min(problem.n_scores, 3) if is_native else 1,
-        taus=_even_times(1 if is_native or problem.n_scores == 1 else 3),
+        taus=np.full(1, min(1.0, problem.max_duration))
+        if is_native
+        else _even_times(1 if problem.n_scores == 1 else 3),
         weight_decay=0.2,
         batch_size=32,
         learning_rate=0.1,

@@ -88,7 +88,9 @@ class NativePerceptron(eqx.Module):
                 f"but at most {MAX_ATOMS} can be trained. Select or combine columns first."
             )
         if duration > device.max_duration:
-            raise DeviceError(f"{device.name} runs for at most {device.max_duration:g} us, not {duration:g}.")
+            raise DeviceError(
+                f"The duration (tau) is {duration:g} us, but {device.name} allows {device.max_duration:g}."
+            )
         n_pieces = max(2, math.floor(duration / _piece(device) + 1e-9))
         model = cls(
             gaps=jnp.asarray(rng.normal(-0.5, 0.3, n_atoms)),
