@@ -146,6 +146,25 @@ with stopping_promptly():
     assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
 
 
+def test_after_a_signal_exit_handlers_run_but_no_destructors():
+    code = """
+import atexit, os, signal, time
+from qperceptron.cli.interrupts import stopping_promptly
+class Aborts:
+    def __del__(self, abort=os.abort):
+        abort()
+held = Aborts()
+with stopping_promptly():
+    atexit.register(print, "cleaned")
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        time.sleep(0.1)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stdout) == (130, "cleaned\n")
+
+
 def test_the_workers_of_a_killed_sweep_end(data):
     Path("plan.toml").write_text('data = "data.npz"\n[grid]\nepochs = [1, 10000000, 10000001]')
     command = [sys.executable, "-m", "qperceptron", "sweep", "plan.toml", "--jobs", "2"]

@@ -1,5 +1,6 @@
 """Stop soon after Ctrl-C or SIGTERM, whatever the command is doing."""
 
+import atexit
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Thread
+from threading import Event, Thread
 
 from qperceptron.drafts import DRAFTS
 
@@ -27,7 +28,9 @@ def stopping_promptly() -> Iterator[None]:
     receiver, sender = socket.socketpair()
     sender.setblocking(False)
     usual = signal.set_wakeup_fd(sender.fileno())
-    Thread(target=_watch, args=[receiver], daemon=True).start()
+    signalled = Event()
+    Thread(target=_watch, args=[receiver, signalled], daemon=True).start()
+    atexit.register(_skip_destructors, signalled)  # it runs after the handlers of later imports
     try:
         yield
     finally:
@@ -35,11 +38,21 @@ def stopping_promptly() -> Iterator[None]:
         sender.close()
 
 
-def _watch(receiver: socket.socket) -> None:
+def _skip_destructors(signalled: Event) -> None:
+    """XLA may still be compiling on another thread, and would abort when its libraries are torn down."""
+    if signalled.is_set():
+        try:
+            sys.stdout.flush()
+        finally:
+            os._exit(_INTERRUPTED)
+
+
+def _watch(receiver: socket.socket, signalled: Event) -> None:
     with receiver:
         numbers = (byte[0] for byte in iter(lambda: receiver.recv(1), b""))
         if not any(number in (signal.SIGINT, signal.SIGTERM) for number in numbers):
             return
+    signalled.set()
     time.sleep(_GRACE_SECONDS)
     while DRAFTS:
         time.sleep(_GRACE_SECONDS / 20)
