@@ -237,8 +237,12 @@ def weights(states: States) -> Array:
         return _chain_norms(amplitudes)
     amplitudes = amplitudes.astype(np.result_type(amplitudes.dtype, np.float32), copy=False)
     if isinstance(amplitudes, np.ndarray):
+        # Not `vecdot`: it wakes BLAS's threads, which then spin on the cores that the kernel needs.
+        parts = np.ascontiguousarray(amplitudes).view(amplitudes.real.dtype)
         with np.errstate(all="ignore"):
-            return np.vecdot(amplitudes, amplitudes).real
+            return np.einsum("...i,...i", parts, parts, dtype=np.result_type(parts, float)).astype(
+                parts.dtype
+            )
     squares = amplitudes.real**2 + amplitudes.imag**2
     if squares.shape[-1] % _SUMMED_AT_ONCE == 0:  # XLA's product is twice as fast as its sum
         rows = squares.reshape(*squares.shape[:-1], -1, _SUMMED_AT_ONCE)
