@@ -239,7 +239,7 @@ def time_command(command, folder):
         program = [sys.executable, "-m", "qperceptron"]
         subprocess.run([*program, *arguments], cwd=folder, check=True, capture_output=True)
 
-    seconds, peak = time_calls(lambda: run, least=1).later, peak_mb(resource.RUSAGE_CHILDREN)
+    seconds, peak = time_calls(lambda: run, seconds=10, least=1).later, peak_mb(resource.RUSAGE_CHILDREN)
     return seconds, f"{peak:.0f}" if peak > 1.05 * peak_mb() else "lower"  # a child starts at its parent's
 
 
