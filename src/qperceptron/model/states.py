@@ -238,11 +238,11 @@ def weights(states: States) -> Array:
     amplitudes = amplitudes.astype(np.result_type(amplitudes.dtype, np.float32), copy=False)
     if isinstance(amplitudes, np.ndarray):
         # Not `vecdot`: it wakes BLAS's threads, which then spin on the cores that the kernel needs.
-        parts = np.ascontiguousarray(amplitudes).view(amplitudes.real.dtype)
+        parts = [amplitudes.real, amplitudes.imag] if np.iscomplexobj(amplitudes) else [amplitudes]
+        wide = np.result_type(parts[0], float)
         with np.errstate(all="ignore"):
-            return np.einsum("...i,...i", parts, parts, dtype=np.result_type(parts, float)).astype(
-                parts.dtype
-            )
+            totals: Any = sum(np.einsum("...i,...i", part, part, dtype=wide) for part in parts)
+            return totals.astype(parts[0].dtype)
     squares = amplitudes.real**2 + amplitudes.imag**2
     if squares.shape[-1] % _SUMMED_AT_ONCE == 0:  # XLA's product is twice as fast as its sum
         rows = squares.reshape(*squares.shape[:-1], -1, _SUMMED_AT_ONCE)
