@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from qperceptron.learn.labels import standard_error
+from qperceptron.learn.scores import wilson_interval
 
 
 def note(message: str) -> None:
@@ -34,4 +34,6 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def with_error(accuracy: float, rows: int) -> str:
-    return f"{accuracy:.4f} +/- {standard_error(accuracy, rows):.4f}"
+    """An accuracy with its 95% Wilson interval."""
+    low, high = wilson_interval(accuracy, rows)
+    return f"{accuracy:.4f} ({low:.3f} to {high:.3f})"

@@ -72,7 +72,7 @@ def train(
                 ["Model", "Held-out accuracy"],
                 [(name, with_error(score, result["rows"])) for name, score in scores.items()],
             )
-            print(f"On {result['rows']} rows; +/- is one standard error.")
+            print(f"On {result['rows']} rows; in brackets, the 95% Wilson interval.")
 
 
 def _check_paths(model: Path, report: Path | None, checkpoint: Path | None) -> None:
