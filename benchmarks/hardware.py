@@ -13,7 +13,7 @@ from braket.devices import LocalSimulator
 from sklearn.datasets import make_circles, make_moons
 
 from harness import header, row
-from qperceptron import QPClassifier, io, rydberg
+from qperceptron import QPClassifier, rydberg
 
 SHOTS, NOISE = 100, rydberg.AQUILA_PUBLISHED_NOISE
 TASKS = {"Circles": partial(make_circles, noise=0.1, factor=0.4), "Moons": partial(make_moons, noise=0.15)}
@@ -25,14 +25,16 @@ def under_noise(classifier, export, y):
     noise = replace(NOISE, shots=SHOTS)
     steps = schedules[0].choose_steps(noise=noise)
     ones = [each.densities(noise, key=k, draws=SHOTS, steps=steps)[-1] for k, each in enumerate(schedules)]
-    return np.mean(classifier.predict_from(1 - 2 * np.reshape(ones, (-1, 1, 1))) == y)
+    by_row = [ones[export.names.index(entry.program)] for entry in export.manifest]
+    return np.mean(classifier.predict_from(1 - 2 * np.reshape(by_row, (-1, 1, 1))) == y)
 
 
 def on_braket(classifier, export, y):
     warnings.filterwarnings("ignore", ".*typical")
     simulator = LocalSimulator("braket_ahs")
     results = [simulator.run(program, shots=SHOTS, steps=200).result() for program in export.programs()]
-    return np.mean(classifier.predict_from(classifier.measured_values(io.read_shots(results))) == y)
+    values = classifier.measured_values(dict(zip(export.names, results, strict=True)), export)
+    return np.mean(classifier.predict_from(values) == y)
 
 
 def training(options):

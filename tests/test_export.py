@@ -113,10 +113,12 @@ def test_circuits_for_features_turn_back_into_predictions():
         epochs=20,
         random_state=0,
     )
-    programs = classifier.fit(X, X[:, 0] > 0).export(X[:3], "qasm").programs()
-    results = StatevectorSampler(seed=0).run(list(map(qasm3.loads, programs)), shots=10000).result()
-    runs = io.read_shots([each.data.c.get_counts() for each in results], tool="qiskit")
-    assert_allclose(classifier.measured_values(runs), classifier.expectations(X[:3]), atol=0.04)
+    export = classifier.fit(X, X[:, 0] > 0).export(X[:3], "qasm")
+    results = StatevectorSampler(seed=0).run(list(map(qasm3.loads, export.programs())), shots=10000).result()
+    counts = {name: each.data.c.get_counts() for name, each in zip(export.names, results, strict=True)}
+    assert_allclose(
+        classifier.measured_values(counts, export, tool="qiskit"), classifier.expectations(X[:3]), atol=0.04
+    )
 
 
 @pytest.mark.parametrize(
@@ -183,7 +185,7 @@ def test_training_for_a_device_exporting_and_reading_back(run):
         names.append(f"result-{path.name}")
         program = rydberg.braket_format.parse(path.read_text()).to_ir()
         Path(names[-1]).write_text(RydbergAtomSimulator().run(program, shots=300, steps=200).json())
-    out = run("predict model --measured", *names)[1]
+    out = run("predict model --programs programs --measured", *names)[1]
     assert [row["prediction"] for row in csv.DictReader(out.splitlines())] == ["same", "<b>", "<b>", "same"]
 
 
@@ -197,14 +199,6 @@ def test_models_trained_for_a_route_export_by_it(route, device, tmp_path):
     result = load(tmp_path / "model").export(BITS)
     assert result.route == route
     assert result.predictions["noisy"].tolist() == labels.tolist()
-
-
-def test_results_of_other_programs_and_gaps_are_refused():
-    regressor = load(Path(__file__).parent / "samples" / "version2-native.model")
-    with pytest.raises(ValueError, match="2 sites"):
-        regressor.measured_values(io.read_shots({"01": 3}, tool="pulser")[0])
-    with pytest.raises(ValueError, match=r"1 run\(s\) have no result"):
-        regressor.measured_values(io.read_shots([{"counts": None}, {"counts": {"011": 3}}], tool="pulser"))
 
 
 def test_pulsers_own_results_are_read():

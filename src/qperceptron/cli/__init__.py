@@ -6,12 +6,16 @@ import io
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from qperceptron.cli.interrupts import stopping_promptly
+
+if TYPE_CHECKING:
+    from qperceptron.cli.measured import Results
 
 app = typer.Typer(
     help="Train quantum perceptrons on states, measured shots or tables, and export them to atoms.",
@@ -24,10 +28,14 @@ Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by 
 _FILES = ".npz files, CSV tables or JSON shots; their rows are joined. NAME=FILE labels a file's rows NAME."
 DataFiles = Annotated[list[str], Argument(metavar="DATA...", help=_FILES)]
 Tool = Annotated[
-    str | None, Option(help="pulser or qiskit: what wrote counts by bit string.", show_default=False)
+    str | None, Option(help="braket, pulser or qiskit: what wrote counts by bit string.", show_default=False)
 ]
 Measured = Annotated[
-    bool, Option("--measured", help="DATA are the results of exported programs, in their order.")
+    bool, Option("--measured", help="The files that follow are results of exported programs, in any order.")
+]
+Programs = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="With --measured, the folder that `export` wrote.", show_default="export"),
 ]
 Device = Annotated[
     str | None,
@@ -43,6 +51,25 @@ _EXPERIMENTS = (
     "entanglement, invariant-entanglement, approximation, rydberg, scaling."
 )
 _BY_DATA = "follows the data"
+_EXPORT_FOLDER = Path("export")
+_RESULTS_FOLLOW = "\0"  # no file has this name
+
+
+class _DataThenResults(TyperCommand):
+    """Marks where `--measured` stood among the files, which the parser would forget."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--measured" in args:
+            args.insert(args.index("--measured") + 1, _RESULTS_FOLLOW)
+        return super().parse_args(ctx, args)
+
+
+def _results(paths: list[str] | None, programs: Path | None, tool: str | None) -> "Results | None":
+    from qperceptron.cli.measured import Results
+
+    if paths is None and programs is not None:
+        raise ValueError("--programs goes only with --measured.")
+    return None if paths is None else Results(paths, programs or _EXPORT_FOLDER, tool)
 
 
 def _print_version(asked: bool) -> None:
@@ -157,22 +184,41 @@ def train(
 
 @app.command()
 def predict(
-    model: Model, data: DataFiles, label: Label = None, tool: Tool = None, measured: Measured = False
+    model: Model,
+    data: DataFiles,
+    label: Label = None,
+    tool: Tool = None,
+    measured: Measured = False,
+    programs: Programs = None,
 ) -> None:
     """Write each row's prediction, and any class probabilities, to standard output as CSV."""
     from qperceptron.cli import commands, inputs
 
-    commands.predict(model, inputs.Request(data, label, tool), measured)
+    commands.predict(
+        model, inputs.Request(data, label, tool), _results(data if measured else None, programs, tool)
+    )
 
 
-@app.command()
+@app.command(cls=_DataThenResults)
 def evaluate(
-    model: Model, data: DataFiles, label: Label = None, tool: Tool = None, as_json: Json = False
+    model: Model,
+    data: DataFiles,
+    label: Label = None,
+    tool: Tool = None,
+    measured: Measured = False,
+    programs: Programs = None,
+    as_json: Json = False,
 ) -> None:
-    """Print a model's accuracy, or its R2, on labelled data."""
+    """Print a model's accuracy, or its R2, on labelled data: simulated, or from `--measured RESULTS...`."""
     from qperceptron.cli import commands, inputs
 
-    commands.evaluate(model, inputs.Request(data, label, tool), as_json)
+    paths = None
+    if measured:
+        split = data.index(_RESULTS_FOLLOW) if _RESULTS_FOLLOW in data else 0
+        data, paths = data[:split], data[split + 1 :]
+        if not data or not paths:
+            raise ValueError("Give the labelled rows, then the results: MODEL DATA --measured RESULTS...")
+    commands.evaluate(model, inputs.Request(data, label, tool), as_json, _results(paths, programs, tool))
 
 
 @app.command()
@@ -182,18 +228,20 @@ def export(
         list[str] | None,
         Argument(metavar="[DATA...]", help="The rows to run.", show_default="all strings of up to 6 bits"),
     ] = None,
-    target: Annotated[str | None, Option(help="braket, pulser or qasm.", show_default="the device's")] = None,
+    target: Annotated[
+        str | None, Option(help="braket, pulser, qasm or braket-qasm.", show_default="the device's")
+    ] = None,
     device: Device = None,
-    output: Annotated[Path, Option("--output", "--out", "-o", metavar="DIR", help="A new folder.")] = Path(
-        "export"
-    ),
+    output: Annotated[
+        Path, Option("--output", "--out", "-o", metavar="DIR", help="A new folder.")
+    ] = _EXPORT_FOLDER,
     tolerance: Annotated[
         float, Option(help="Refuse if a compiled <Z> is further from the ideal one.")
     ] = 0.05,
     label: Label = None,
     tool: Tool = None,
 ) -> None:
-    """Write a program for each row, with a picture, and the ideal, compiled and noisy outputs."""
+    """Write the rows' programs and a manifest, with a picture, and the ideal, compiled and noisy outputs."""
     from qperceptron.cli import commands, inputs
 
     commands.export(model, inputs.Request(data or [], label, tool), target, device, output, tolerance)

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import r2_score
 
-from qperceptron.cli.inputs import Request, read_for_model, read_runs
+from qperceptron.cli.inputs import Request, read_for_model
+from qperceptron.cli.measured import Results, with_gaps
 from qperceptron.cli.output import note, print_csv, print_table, with_error
 from qperceptron.io.cells import as_cell
 from qperceptron.io.files import atomic_write, check_new_folder, read_arrays
@@ -18,18 +20,11 @@ from qperceptron.model.states import z_signs
 _ALL_STRINGS_UP_TO = 6
 
 
-def predict(model: Path, request: Request, measured: bool) -> None:
+def predict(model: Path, request: Request, results: Results | None) -> None:
     estimator = load(model)
-    sources = []
+    measured = results.read_back(estimator) if results else None
     if measured:
-        by_file = [(path, read_runs(Path(path), request.tool)) for path in request.arguments]
-        values = estimator.measured_values([run for _, runs in by_file for run in runs])
-        names = [
-            f"{path} run {k}" if len(runs) > 1 else path
-            for path, runs in by_file
-            for k in range(1, len(runs) + 1)
-        ]
-        sources = [as_cell("; ".join(own)) for own in np.reshape(names, (len(values), -1))]
+        values = measured.values
     else:
         values = estimator.expectations(read_for_model(estimator, request, needs_labels=False).X)
     rows: Iterable[list[Any]]
@@ -46,28 +41,36 @@ def predict(model: Path, request: Request, measured: bool) -> None:
         header = [f"prediction{f' {k + 1}' * (targets.shape[1] > 1)}" for k in range(targets.shape[1])]
         rows = map(np.ndarray.tolist, targets)
     if measured:
-        rows = ([*row, source] for row, source in zip(rows, sources, strict=True))
-    print_csv(header + ["source"] * measured, rows)
+        header, rows = with_gaps(header, rows, measured)
+    print_csv(header, rows)
 
 
-def evaluate(model: Path, request: Request, as_json: bool) -> None:
+def evaluate(model: Path, request: Request, as_json: bool, results: Results | None = None) -> None:
     estimator = load(model)
     data = read_for_model(estimator, request, needs_labels=True)
     assert data.y is not None
-    result = {"rows": len(data.y), "encoding": estimator.encoding_}
+    result: dict[str, Any] = {"encoding": estimator.encoding_}
+    if results:
+        measured = results.read_back(estimator, data.X)
+        truth, predicted = data.y[measured.rows], estimator.predict_from(measured.values)
+        result["shots"] = int(measured.shots.min())
+        result["missing_rows"] = (np.setdiff1d(np.arange(measured.n_rows), measured.rows) + 1).tolist()
+    else:
+        truth, predicted = data.y, estimator.predict(data.X)
+    result["rows"] = len(truth)
     if not as_json:
         note(f"Encoding: {estimator.encoding_}, as in the model.")
     if not isinstance(estimator, QPClassifier):
-        if len(data.y) < 2:
+        if len(truth) < 2:
             raise ValueError("R2 needs at least two rows.")
-        r2 = estimator.score(data.X, data.y)
-        print(json.dumps({"r2": r2, **result}) if as_json else f"R2 on {len(data.y)} rows: {r2:.4f}")
+        r2 = float(r2_score(truth, predicted))
+        print(json.dumps({"r2": r2, **result}) if as_json else f"R2 on {len(truth)} rows: {r2:.4f}")
         return
     classes, counts = (
         estimator.classes_.tolist(),
-        confusion(estimator.classes_, data.y, estimator.predict(data.X)),
+        confusion(estimator.classes_, truth, predicted),
     )
-    accuracy = float(counts.trace() / len(data.y))
+    accuracy = float(counts.trace() / len(truth))
     if as_json:
         print(
             json.dumps(
@@ -76,7 +79,7 @@ def evaluate(model: Path, request: Request, as_json: bool) -> None:
             )
         )
     else:
-        print(f"Accuracy on {len(data.y)} rows: {with_error(accuracy, len(data.y))} (one standard error)")
+        print(f"Accuracy on {len(truth)} rows: {with_error(accuracy, len(truth))} (one standard error)")
         lines = ([name, *row] for name, row in zip(classes, counts, strict=True))
         print_table(["True class", *(f"Predicted {name}" for name in classes)], lines)
 
@@ -99,7 +102,7 @@ def export(
     print(result.summary())
     note(
         f"Wrote {folder}; see report.html there. To read results back: "
-        f"qperceptron predict {model} --measured FILE..."
+        f"qperceptron predict {model} --measured FILE... --programs {folder}"
     )
 
 

@@ -1,196 +1,197 @@
-"""Measured shots, from the result files of Braket, Bloqade, Pulser and Qiskit."""
+"""Measured shots, from the results of Braket, Bloqade, Pulser and Qiskit."""
 
 import json
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qperceptron.io.cells import bits_of, number
+from qperceptron.io import aquila_results, qiskit_results
 from qperceptron.io.files import read_json
-from qperceptron.limits import check_fits
+from qperceptron.io.runs import TOOLS, Run, from_strings, without_shots
 
-TOOLS = ("pulser", "qiskit")
-_STATUSES = ("Success", "Partial Success", "Failure")
-_COUNTS_KEYS = ("counts", "counter", "bitstrings")
-
-
-@dataclass(frozen=True)
-class Run:
-    """The shots of one program.
-
-    Attributes:
-        bits: Shape `(shots, sites)`. 1 is the Rydberg state; a site that was left empty is 0.
-        dropped: The number of shots left out, because their loading was not the programmed filling.
-        failed: The number of shots that the device marked as failed.
-        parameters: The run's swept values and other notes.
-        unfinished: The number of runs in the same file that have no result, and so were left out.
-    """
-
-    bits: np.ndarray
-    dropped: int = 0
-    failed: int = 0
-    parameters: dict[str, Any] = field(default_factory=dict)
-    unfinished: int = 0
+# Each key that bit strings stand under, and the tool that it shows, if only one uses it.
+_STRINGS_KEYS = {
+    "counts": None,
+    "counter": None,
+    "bitstrings": None,
+    "memory": None,
+    "measurement_counts": "braket",
+    "measurementCounts": "braket",
+}
+_WITHOUT_RESULT = ("failed", "error", "cancelled", "canceled", "queued", "pending", "running")
 
 
-def read_shots(source: Any, *, tool: str | None = None) -> list[Run]:
-    """The runs in a result file, in its order. `docs/hardware.md` gives the formats.
+def read_shots(source: Any, *, tool: str | None = None, keep_defects: bool = False) -> list[Run]:
+    """The finished runs of a result, in its order. `docs/hardware.md` gives the formats.
 
     Args:
-        source: The path of a JSON file, its content, or a result from Braket's or Pulser's SDK.
-        tool: "pulser" or "qiskit". Counts by bit string need it, since the two order their bits differently.
+        source: The path of a JSON file, its content, or a result from Braket's, Pulser's or Qiskit's SDK.
+            A list of results, or a dict of named ones, gives the runs of all.
+        tool: "braket", "pulser" or "qiskit". Bare bit strings need it, since Qiskit puts the first qubit
+            last. A result that shows where it is from is always read in its own order.
+        keep_defects: Keep the shots in which a site was loaded wrongly, as most are in a large array.
+            `run.loaded` then marks the empty sites.
 
     Examples:
         >>> read_shots({"01": 2, "11": 1}, tool="qiskit")[0].bits.tolist()
         [[1, 0], [1, 0], [1, 1]]
+        >>> read_shots({"rg": 2, "eg": 1}, keep_defects=True)[0].loaded.tolist()
+        [[True, True], [True, True], [False, True]]
     """
+    runs = read_results(source, tool=tool)
+    finished = [run for run in runs if len(run.bits)]
+    if not finished:
+        reason = f"all {n} shots failed" if (n := sum(run.failed for run in runs)) else "it has no shots"
+        raise ValueError(f"{_path(source) or 'The result'} holds no finished run: {reason}.")
+    finished = [replace(run, unfinished=len(runs) - len(finished)) for run in finished]
+    return finished if keep_defects else [run.without_defects() for run in finished]
+
+
+def read_results(source: Any, *, tool: str | None = None) -> list[Run]:
+    """As `read_shots`, with nothing left out: a run that failed or has not finished has no shots."""
     if tool not in (None, *TOOLS):
-        raise ValueError(
-            f"`tool` must be one of {list(TOOLS)}, got {tool!r}. Braket and Bloqade files need none."
-        )
-    is_path = isinstance(source, str | os.PathLike)
-    content, name = (read_json(source), os.fspath(source)) if is_path else (source, "The result")
+        raise ValueError(f"`tool` must be one of {list(TOOLS)}, got {tool!r}.")
+    path = _path(source)
+    content, name = read_json(source) if path else source, path or "The result"
     try:
-        runs = [
-            run
-            for entry in (content if isinstance(content, list) else [content])
-            for run in _runs(entry, tool)
-        ]
-    except (KeyError, IndexError, TypeError, AttributeError, OverflowError) as error:
+        return _named(_runs(content, tool), path)
+    except (KeyError, IndexError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise ValueError(f"{name} is damaged, or is not a result file: {reason}.") from None
     except MemoryError:
         raise
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
-    if not (finished := [run for run in runs if run is not None]):
-        raise ValueError(f"{name} holds no finished run.")
-    return [replace(run, unfinished=len(runs) - len(finished)) for run in finished]
 
 
-def _runs(content: Any, tool: str | None) -> Iterator[Run | None]:
-    """None stands for a run without a result."""
-    if hasattr(content, "measurements"):
-        shots = [
-            (_succeeded(shot.status.value), shot.pre_sequence, shot.post_sequence)
-            for shot in content.measurements
-        ]
-        action = getattr(content.additional_metadata, "action", None)
-        yield _from_images(shots, action and action.setup.ahs_register.filling)
-    elif hasattr(content, "to_abstract_repr"):
-        yield from _runs(json.loads(content.to_abstract_repr()), tool)
-    elif not isinstance(content, Mapping) or not content:
-        raise ValueError("a result must be a JSON object that is not empty, or a list of them.")
-    elif "measurements" in content:
-        yield _braket(content)
-    elif "tagmap" in content:  # Pulser's `Results`, whose last bit strings are the final ones
-        yield Run(_from_counts(content["results"][content["tagmap"]["bitstrings"]][-1], "pulser"))
-    elif len(content) == 1 and next(iter(content)).startswith("bloqade."):
-        yield from _bloqade(content)
-    elif key := next((key for key in _COUNTS_KEYS if key in content), None):
-        notes = {name: value for name, value in content.items() if isinstance(value, str | int | float)}
-        yield None if content[key] is None else Run(_from_counts(content[key], tool), parameters=notes)
-    elif all(isinstance(key, str) and not key.strip("01 ") for key in content):
-        yield Run(_from_counts(content, tool))
-    elif "hamiltonian" in content or "operations" in content:
-        raise ValueError("this is a program, not the result of running one.")
+def _path(source: Any) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+
+
+def _named(runs: Iterable[Run], name: str) -> list[Run]:
+    """The runs, with `name` in front of their sources. Several without a name of their own are numbered."""
+    runs = list(runs)
+    if not name:
+        return runs
+    named = []
+    for number, run in enumerate(runs, 1):
+        plain = f"{name} run {number}" if len(runs) > 1 else name
+        named.append(replace(run, source=f"{name}/{run.source}" if run.source else plain))
+    return named
+
+
+def _runs(content: Any, tool: str | None) -> Iterator[Run]:
+    if content is None:  # what the SDKs give for a task that failed
+        yield without_shots()
+    elif isinstance(content, Run):
+        yield content
+    elif hasattr(content, "hex_outcomes"):  # Qiskit's `Counts`
+        yield from_strings(content, "qiskit")
+    elif isinstance(content, Mapping):
+        yield from _from_mapping(content, tool)
+    elif hasattr(content, "task_metadata"):
+        yield _from_braket(_plain_braket_result(content))
+    elif hasattr(content, "get_result_tags"):  # Pulser's `Results`, which cannot always be saved as JSON
+        tags = [tag for tag in content.get_result_tags() if tag.startswith("bitstrings")]
+        yield _from_pulser((content.get_result_times(tag), getattr(content, tag)) for tag in sorted(tags))
+    elif hasattr(content, "backend_name"):  # Qiskit's `Result`
+        yield from qiskit_results.from_experiments(content.to_dict())
+    elif hasattr(content, "join_data"):  # a Qiskit sampler's result for one circuit
+        yield from qiskit_results.from_registers((own.array, own.num_bits) for own in content.data.values())
+    elif hasattr(content, "num_bits"):  # one register of that
+        yield from qiskit_results.from_registers([(content.array, content.num_bits)])
+    elif isinstance(content, Iterable) and not isinstance(content, str | bytes):
+        entries = list(content)
+        if entries and all(isinstance(entry, str) for entry in entries):
+            yield from_strings(entries, tool)
+        else:
+            for entry in entries:
+                yield from _runs(entry, tool)
     else:
-        raise ValueError("this is neither a Braket analog result, a Bloqade batch, nor counts by bit string.")
+        raise ValueError("a result must be a JSON object or a vendor's result, or a list of them.")
 
 
-def _braket(content: Mapping[str, Any]) -> Run:
-    if not content["measurements"] or not isinstance(content["measurements"][0], Mapping):
-        raise ValueError("this Braket result has no shots of an analog program.")
-    shots = [
-        (
-            _succeeded(shot["shotMetadata"]["shotStatus"]),
-            *map(shot["shotResult"].get, ("preSequence", "postSequence")),
-        )
-        for shot in content["measurements"]
-    ]
-    action = (content.get("additionalMetadata") or {}).get("action")
-    return _from_images(shots, action and action["setup"]["ahs_register"]["filling"])
+def _from_mapping(content: Mapping[str, Any], tool: str | None) -> Iterable[Run]:
+    first = next(iter(content), "")
+    if "measurements" in content or "measurementProbabilities" in content:
+        return [_from_braket(content)]
+    if "shot_outputs" in content:
+        return [aquila_results.from_shots(content["shot_outputs"])]
+    if "task_result_ir" in content:
+        return [aquila_results.from_task(content)]
+    if "tagmap" in content:
+        keys = [key for tag, key in sorted(content["tagmap"].items()) if tag.startswith("bitstrings")]
+        return [_from_pulser((content["times"][key], content["results"][key]) for key in keys)]
+    if any(key in content for key in aquila_results.BATCH_KEYS) or str(first).startswith("bloqade."):
+        return aquila_results.from_batch(content)
+    if "__type__" in content:
+        return qiskit_results.from_encoded(content)
+    if isinstance(results := content.get("results"), list) and results and "data" in results[0]:
+        return qiskit_results.from_experiments(content)
+    if key := next((key for key in _STRINGS_KEYS if key in content), None):
+        notes = {name: value for name, value in content.items() if isinstance(value, str | int | float)}
+        runs = _runs(content[key], _STRINGS_KEYS[key] or tool)
+        return [replace(run, parameters=notes) for run in runs]
+    if "hamiltonian" in content or "operations" in content:
+        raise ValueError("this is a program, not the result of running one.")
+    if str(content.get("status", content.get("task_status"))).lower() in _WITHOUT_RESULT:
+        return [without_shots()]
+    if content and not any(isinstance(value, str | int | float | np.number) for value in content.values()):
+        return [run for name, own in content.items() for run in _named(_runs(own, tool), str(name))]
+    if not all(isinstance(key, str) for key in content):
+        raise ValueError("counts by number do not say how many bits were measured. Use bit strings as keys.")
+    if content and not "".join(content).strip("erg"):
+        return [aquila_results.from_letters(content)]
+    if not "".join(content).strip("01 ") or first.startswith("0x"):
+        return [from_strings(content, tool)]
+    raise ValueError(
+        "this is neither a result of Braket, Bloqade, Pulser or Qiskit, nor counts by bit string."
+    )
 
 
-def _succeeded(status: Any) -> bool:
-    if status not in _STATUSES:
-        raise ValueError(f"a shot has the status {status!r}, but Braket's are {list(_STATUSES)}.")
-    return status == _STATUSES[0]
+def _plain_braket_result(result: Any) -> dict[str, Any]:
+    """A result of Braket's SDK, analog or of a circuit, as its file would hold it."""
+    shots = result.measurements
+    if isinstance(shots, np.ndarray):
+        shots = shots.tolist()
+    elif shots:
+        shots = list(map(vars, shots))
+    action = getattr(result.additional_metadata, "action", None)
+    return {
+        "measurements": shots,
+        "taskMetadata": {"id": result.task_metadata.id},
+        "additionalMetadata": {"action": action and json.loads(action.json())},
+    }
 
 
-def _bloqade(content: Mapping[str, Any]) -> Iterator[Run | None]:
-    (batch,) = content.values()
-    for _, wrapped in batch["tasks"]:
-        (task,) = wrapped.values()
-        outputs = (task.get("task_result_ir") or {}).get("shot_outputs")
-        if not outputs:
-            yield None
-            continue
-        shots = [
-            (shot["shot_status"] == "Completed", shot["pre_sequence"], shot["post_sequence"])
-            for shot in outputs
-        ]
-        # Real files give a wrong `locations_per_cluster`, so only the mapping is trusted.
-        copies: dict[Any, dict[int, int]] = defaultdict(dict)
-        for site in (task.get("parallel_decoder") or {}).get("mapping", ()):
-            copies[tuple(site["cluster_index"])][site["cluster_location_index"]] = site[
-                "global_location_index"
-            ]
-        sites = [[copy[k] for k in range(len(copy))] for copy in copies.values()]
-        if len(set(map(len, sites))) > 1:
-            raise ValueError("the copies of the register differ in size.")
-        filling = task.get("task_ir", {}).get("lattice", {}).get("filling")
-        swept = {name: _as_number(value) for name, value in (task.get("metadata") or {}).items()}
-        yield _from_images(shots, filling, sites, swept)
+def _from_braket(content: Mapping[str, Any]) -> Run:
+    """An analog result has images of each shot. A circuit's has bits, in the order of its measurements."""
+    task = content.get("taskMetadata") or content.get("task_metadata") or {}
+    program = (content.get("additionalMetadata") or content.get("additional_metadata") or {}).get("action")
+    shots, shares = content.get("measurements"), content.get("measurementProbabilities")
+    if shots and isinstance(shots[0], Mapping):
+        run = aquila_results.from_shots(shots, program)
+    else:
+        if shots:
+            run = from_strings(["".join(map(str, shot)) for shot in shots], "braket")
+        else:  # some devices return only each string's share of the shots
+            counts = {string: round(share * task["shots"]) for string, share in (shares or {}).items()}
+            run = from_strings(counts, "braket")
+        run = replace(run, program=(program or {}).get("source"))
+    return replace(run, task=str(task.get("id") or ""))
 
 
-def _as_number(value: Any) -> Any:
-    parsed = number(value) if isinstance(value, str) else None
-    return value if parsed is None or parsed.imag else parsed.real
-
-
-def _from_images(shots: list[Any], filling: Any, copies: Any = (), parameters: Any = None) -> Run:
-    """A shot is a success flag and the images before and after. An atom that vanished was excited."""
-    good = [(before, after) for succeeded, before, after in shots if succeeded]
-    if not good:
-        raise ValueError(f"all {len(shots)} shots of a run failed.")
-    lengths = {len(image) for pair in good for image in pair} | ({len(filling)} if filling else set())
-    if len(lengths) > 1 or not min(lengths):
-        raise ValueError(
-            f"the shots of a run differ in their number of sites, or have none: {sorted(lengths)}."
-        )
-    images = np.array(good)
-    if images.ndim != 3 or not np.isin(images, (0, 1)).all():
-        raise ValueError("a shot holds something other than 0 and 1.")
-    before, after = np.moveaxis(images == 1, 1, 0)
-    # Where the file lacks the program, loading errors are rare enough for the majority to show the filling.
-    wanted = np.array(filling) == 1 if filling else before.mean(0) >= 0.5
-    sites = np.array(copies or [range(len(wanted))])
-    kept = (before == wanted)[:, sites].all(2)
-    bits = (before & ~after)[:, sites][kept].astype(np.uint8)
-    return Run(bits, int((~kept).sum()), (len(shots) - len(good)) * len(sites), parameters or {})
-
-
-def _from_counts(counts: Mapping[str, Any], tool: str | None) -> np.ndarray:
-    if tool is None:
-        raise ValueError(
-            "counts by bit string do not say which end is the first atom. Name the tool that wrote them: "
-            '`--tool pulser` or `--tool qiskit`, or `tool="..."` in Python.'
-        )
-    for key, count in counts.items():
-        if (
-            isinstance(count, bool)
-            or not isinstance(count, int | float | np.integer)
-            or count < 0
-            or count % 1
-        ):
-            raise ValueError(f"the count of {key!r} must be a whole number of shots, got {count!r}.")
-    if not (total := int(sum(counts.values()))):
-        raise ValueError("a run has no shots.")
-    bits = bits_of(np.array([key.replace(" ", "") for key in counts]))  # Qiskit puts spaces between registers
-    check_fits(2 * total * bits.shape[1], f"{total} shots", "Is that count right?")
-    return np.repeat(bits[:, :: -1 if tool == "qiskit" else 1], np.array(list(counts.values()), int), 0)
+def _from_pulser(observed: Iterable[tuple[Sequence[float], Sequence[Mapping[str, int]]]]) -> Run:
+    """The final counts, among each observable's times and counts. Times are shares of the duration."""
+    latest = None
+    for times, counts in observed:
+        if np.isclose(times[-1], 1):
+            return from_strings(counts[-1], "pulser")
+        latest = max(times[-1], latest or 0)
+    found = "no bit strings" if latest is None else f"bit strings only up to {latest:.0%} of the sequence"
+    raise ValueError(
+        f"this Pulser result has {found}. For the final ones, run with `BitStrings(evaluation_times=[1.0])`."
+    )

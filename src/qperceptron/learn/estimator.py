@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from qperceptron import rydberg
-from qperceptron.io import Run
 from qperceptron.io.files import PathLike
 from qperceptron.learn import architectures, batches, defaults, encodings, modelfile, readback, ridge
 from qperceptron.learn.base import QPBase
@@ -21,6 +20,8 @@ from qperceptron.learn.samples import Samples
 from qperceptron.learn.training import TrainResult
 from qperceptron.model import ProductStates, Reuploading
 from qperceptron.model.arrays import check_count, check_positive
+from qperceptron.rydberg.exporting import CIRCUIT_TARGETS
+from qperceptron.rydberg.manifest import row_fingerprints
 from qperceptron.rydberg.noise import QUIET, Noise
 
 GRADIENTS = ("exact", "shift", "spsa")
@@ -98,27 +99,58 @@ class QPEstimator(QPBase):
         """Predictions from values like those of `expectations`, however they were measured."""
         raise NotImplementedError
 
-    def measured_values(self, runs: Run | list[Run]) -> np.ndarray:
-        """Values for `predict_from`, from the shots of exported programs, in the programs' order."""
+    def read_back(
+        self, results: Any, programs: rydberg.Export | PathLike, *, X: Any = None, tool: str | None = None
+    ) -> readback.Readback:
+        """Match the results of exported programs to their rows, and name the rows that have none.
+
+        A result is matched by the program that it holds, or else by its name, and never by its position.
+        Several results of one program are pooled. A result that matches no program is refused.
+
+        Args:
+            results: A list of files, folders, runs or vendors' results, in any order; or a dict from the
+                programs' names to such results.
+            programs: The `Export`, or the folder that it was saved as.
+            X: The rows to look for, in any order. By default, all that were exported.
+            tool: As in `io.read_shots`.
+        """
         check_is_fitted(self)
-        return readback.values(
-            self.model_, Observer(self.measure_), [runs] if isinstance(runs, Run) else runs
-        )
+        rows = None if X is None else row_fingerprints(*self._exported_inputs(self._read_rows(X)))
+        return readback.read_back(self.model_, Observer(self.measure_), results, programs, rows, tool)
+
+    def measured_values(
+        self, results: Any, programs: rydberg.Export | PathLike | None = None, *, tool: str | None = None
+    ) -> np.ndarray:
+        """Values for `predict_from`, for every exported row in its order. As `read_back`, without gaps."""
+        if programs is None:
+            raise ValueError(
+                "Results are matched to rows through their export, never by position. Pass the `Export`, or "
+                "its folder: `measured_values(results, export)`."
+            )
+        measured = self.read_back(results, programs, tool=tool)
+        if measured.gaps:
+            raise ValueError(" ".join([*measured.notes, *measured.gaps, "`read_back` gives the other rows."]))
+        return measured.values
+
+    def _exported_inputs(self, source: Any) -> tuple[Any, Any]:
+        """The inputs and the offsets that `rydberg.export` takes for checked rows."""
+        inputs = self.encoder_(source[np.arange(len(source))])
+        if not isinstance(self.model_, Reuploading):
+            return inputs, None
+        with jax.enable_x64(True):
+            return self.model_.upload(inputs)
 
     def export(
         self, X: Any, target: str | None = None, *, device: Any = None, **options: Any
     ) -> rydberg.Export:
         """As `rydberg.export` for the rows of `X`, with predictions from the outputs."""
         source = self._read_rows(X)
-        model, inputs = self.model_, self.encoder_(source[np.arange(len(source))])
-        if isinstance(model, Reuploading):
-            with jax.enable_x64(True):
-                inputs, options["offsets"] = model.upload(inputs)
-            model = model.model
-        if device is None and target != "qasm":
+        model, (inputs, offsets) = core(self.model_), self._exported_inputs(source)
+        options.setdefault("offsets", offsets)
+        if device is None and target not in CIRCUIT_TARGETS:
             device = self.device_
         options.setdefault("route", self.route)
-        if self.noise and target != "qasm":
+        if self.noise and target not in CIRCUIT_TARGETS:
             options.setdefault("noise", self.noise)
         result = rydberg.export(
             model, inputs, target, device=device, all_qubits=self.measure_ != "outputs", **options

@@ -9,6 +9,15 @@ from qperceptron.model.states import z_signs
 
 MAX_INPUTS = 12  # a pulse takes 3 * 2**inputs cx gates
 
+# Braket has no stdgates.inc, and Qiskit knows no gate without it. Both take definitions from the built-in U.
+# Its phase differs between versions of the language, but not where its first angle is 0, as under `ctrl`.
+_DEFINITIONS = (
+    "gate rx(theta) a { U(theta, -pi / 2, pi / 2) a; }",
+    "gate ry(theta) a { U(theta, 0, 0) a; }",
+    "gate rz(theta) a { U(0, 0, theta) a; }",
+    "gate cx a, b { U(pi / 2, 0, pi) b; ctrl @ U(0, 0, pi) a, b; U(pi / 2, 0, pi) b; }",
+)
+
 
 def obstacles(model: Perceptron) -> list[str]:
     reasons = {
@@ -31,7 +40,7 @@ def circuit(
     measured = range(0 if all_qubits else n_inputs, n_inputs + n_outputs)
     lines = [
         "OPENQASM 3.0;",
-        'include "stdgates.inc";',
+        *_DEFINITIONS,
         f"qubit[{n_inputs + n_outputs}] q;",
         f"bit[{len(measured)}] c;",
     ]
@@ -53,6 +62,12 @@ def circuit(
         lines += _rotations(second)
     lines += [f"c[{k}] = measure q[{qubit}];" for k, qubit in enumerate(measured)]
     return "\n".join(lines) + "\n"
+
+
+def for_braket(text: str) -> str:
+    """A `circuit` in Braket's own gates, for its devices and hosted simulators, which take no definitions."""
+    lines = [line for line in text.splitlines(keepends=True) if not line.startswith("gate ")]
+    return "".join(lines).replace("cx q", "cnot q")
 
 
 def _gate(name: str, angle: float, qubit: int) -> list[str]:

@@ -12,6 +12,7 @@ from qperceptron.io import pages
 from qperceptron.io.files import PathLike, atomic_folder
 from qperceptron.rydberg import braket_format
 from qperceptron.rydberg.devices import Device
+from qperceptron.rydberg.manifest import FILE_NAME, Entry, as_csv
 from qperceptron.rydberg.pulser_format import import_pulser
 
 if TYPE_CHECKING:
@@ -27,18 +28,20 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Export:
-    """One program for each row of data and each evolution time, with the times running fastest.
+    """The programs for rows of data, at each evolution time. Rows with equal programs share one.
 
     Attributes:
-        target: "braket", "pulser" or "qasm".
+        target: "braket", "pulser", "qasm" or "braket-qasm".
         route: "bits", "native", "shelving" or "circuit".
         device: None for a circuit.
-        texts: Each program as it is saved. The outputs are its last atoms, or its classical bits.
+        texts: Each different program as it is saved. The outputs are its last atoms, or its classical bits.
         outputs: <Z> for the first rows, each of shape `(rows, times, outputs)`: "ideal" and, on atoms,
             "compiled" and "noisy". A Pulser device with limited bandwidth adds "modulated".
         figure: The atoms and pulses of the first program; None for a circuit.
         predictions: From an estimator, what it predicts from each of `outputs`.
         further_error: The largest gap between compiled and ideal outputs in a sample of the later rows.
+        names: The file name of each of `texts`.
+        manifest: An entry for each row and time, the times running fastest, which names its program.
     """
 
     target: str
@@ -49,6 +52,8 @@ class Export:
     figure: Figure | None = field(repr=False)
     predictions: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     further_error: float = 0.0
+    names: list[str] = field(default_factory=list, repr=False)
+    manifest: list[Entry] = field(default_factory=list, repr=False)
 
     def programs(self) -> list[Any]:
         """As Pulser sequences, as Braket's `AnalogHamiltonianSimulation`, or for circuits as text."""
@@ -80,18 +85,15 @@ class Export:
     def summary(self) -> str:
         where = "" if self.device is None else f" on {self.device.name}, by the {self.route} route"
         meanings = "; ".join(f"{name} is {_MEANINGS[name]}" for name in self.outputs)
-        return f"{len(self.texts)} programs for {self.target}{where}. In the table, {meanings}."
+        count = f"{self.manifest[-1].row} row(s) need {len(self.texts)} program(s)"
+        return f"{count} for {self.target}{where}. In the table, {meanings}."
 
     def save(self, folder: PathLike) -> list[Path]:
-        """Write the programs and `report.html` to a new or empty folder. Names sort in order."""
-        n_times = self.outputs["ideal"].shape[1]
-        suffix = "qasm" if self.target == "qasm" else "json"
-        times = _numbered("-time", n_times) if n_times > 1 else [""]
-        rows = _numbered("row", len(self.texts) // n_times)
-        names = [f"{row}{time}.{suffix}" for row in rows for time in times]
+        """Write the programs, `manifest.csv` and `report.html` to a new or empty folder."""
         header, lines = self.comparison()
         parts = [pages.element("p", self.summary()), pages.table(header, map(pages.row, lines))]
-        files = dict(zip(names, map(str.encode, self.texts), strict=True))
+        files = dict(zip(self.names, map(str.encode, self.texts), strict=True))
+        files[FILE_NAME] = as_csv(self.manifest)
         if self.figure is not None:
             files["picture.png"] = pages.png(self.figure)
             parts.insert(1, pages.image(self.figure))
@@ -100,8 +102,4 @@ class Export:
             for name, content in files.items():
                 (draft / name).write_bytes(content)
             pages.write_page(draft / "report.html", "An exported quantum perceptron", parts)
-        return [Path(folder) / name for name in names]
-
-
-def _numbered(stem: str, count: int) -> list[str]:
-    return [f"{stem}{k + 1:0{len(str(count))}}" for k in range(count)]
+        return [Path(folder) / name for name in self.names]

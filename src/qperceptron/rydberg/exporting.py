@@ -16,7 +16,7 @@ from qperceptron.limits import check_fits
 from qperceptron.model import Perceptron, ProductStates, circuits
 from qperceptron.model.arrays import as_numbers, check_positive, in_double
 from qperceptron.model.states import as_states, as_vectors
-from qperceptron.rydberg import bit_route, pictures, shelving
+from qperceptron.rydberg import bit_route, manifest, pictures, shelving
 from qperceptron.rydberg.braket_format import braket_json
 from qperceptron.rydberg.compliance import DeviceError, check
 from qperceptron.rydberg.devices import Device, get_device
@@ -30,7 +30,8 @@ from qperceptron.rydberg.schedule import Schedule
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TARGETS = ("braket", "pulser", "qasm")
+CIRCUIT_TARGETS = ("qasm", "braket-qasm")
+TARGETS = ("braket", "pulser", *CIRCUIT_TARGETS)
 PREVIEW_ROWS = 8
 _FURTHER_ROWS = {"bits": 56, "shelving": 4}  # that are checked against the tolerance, but not shown
 _DRAWS = 128
@@ -53,12 +54,13 @@ def export(
     offsets: Any = None,
     all_qubits: bool = False,
 ) -> Export:
-    """A program for each row of `inputs` and each evolution time, with the first rows' outputs simulated.
+    """The programs for each row of `inputs` at each evolution time, with the first rows' outputs simulated.
 
     Args:
         model: A `Perceptron`, a `RydbergPerceptron` or a `NativePerceptron`.
         inputs: For a native model, its values. Else `ProductStates`; circuits also take state vectors.
-        target: "braket", "pulser" or "qasm". By default, the device's own.
+        target: "braket" or "pulser" for atoms; "qasm" for circuits, or "braket-qasm" for circuits in the
+            gates of Braket's devices. By default, the device's own.
         device: As in `get_device`. By default, a native model's own; else Aquila, or for the target "pulser",
             the first stock device that can run the model.
         route: Where a device has both, "bits" or "shelving". "auto" takes shelving, which is more exact.
@@ -76,19 +78,40 @@ def export(
         raise DeviceError(f"No route runs a {type(model).__name__}. {_RETRAIN}")
     check_positive(tolerance, "tolerance")
     check_fits(_PROGRAM_BYTES * len(inputs), f"Programs for {len(inputs)} rows", "Export fewer at a time.")
+    fingerprint = manifest.model_fingerprint(model)
     model = jax.tree.map(lambda array: jnp.asarray(array, float), model)
     if route not in (
         routes := ["auto", *(["native"] if isinstance(model, NativePerceptron) else ["bits", "shelving"])]
     ):
         raise ValueError(f"For this model, `route` must be one of {routes}, got {route!r}.")
-    if target == "qasm":
+    if target in CIRCUIT_TARGETS:
         if device is not None or noise is not None:
-            raise ValueError('The target "qasm" takes no device and no noise: its circuits are exact.')
-        return _circuits(model, inputs, offsets, all_qubits)
-    if all_qubits:
+            raise ValueError(f'The target "{target}" takes no device and no noise: its circuits are exact.')
+        result = _circuits(model, inputs, offsets, all_qubits, target)
+    elif all_qubits:
         raise DeviceError(
             f'This model reads its input qubits too, which only the target "qasm" can. {_RETRAIN}'
         )
+    else:
+        result = _on_first_device(model, inputs, offsets, device, target, route, noise, tolerance)
+    checked = (
+        model.check(inputs) if isinstance(model, NativePerceptron) else as_states(inputs, model.n_inputs)
+    )
+    rows = manifest.row_fingerprints(checked, offsets)
+    entries, texts = manifest.list_programs(result.texts, result.target, fingerprint, rows)
+    return replace(result, texts=list(texts.values()), names=list(texts), manifest=entries)
+
+
+def _on_first_device(
+    model: Model,
+    inputs: Any,
+    offsets: Any,
+    device: Any,
+    target: str | None,
+    route: str,
+    noise: Noise | None,
+    tolerance: float,
+) -> Export:
     *others, last = _devices(model, target, device)
     for each in others:
         with suppress(DeviceError):
@@ -133,7 +156,7 @@ def _on_device(
     return result
 
 
-def _circuits(model: Model, inputs: Any, offsets: Any, all_qubits: bool) -> Export:
+def _circuits(model: Model, inputs: Any, offsets: Any, all_qubits: bool, target: str) -> Export:
     if isinstance(model, NativePerceptron):
         raise DeviceError(f"A native model is analog, and has no circuit. Export it for {model.device.name}.")
     model = as_perceptron(model)
@@ -156,7 +179,9 @@ def _circuits(model: Model, inputs: Any, offsets: Any, all_qubits: bool) -> Expo
         for row in zip(rows, offsets, strict=True)
         for tau in arrays["taus"]
     ]
-    return Export("qasm", "circuit", None, texts, {"ideal": ideal}, None)
+    if target == "braket-qasm":
+        texts = list(map(circuits.for_braket, texts))
+    return Export(target, "circuit", None, texts, {"ideal": ideal}, None)
 
 
 def _native(model: NativePerceptron, inputs: Any, device: Device, noise: Noise) -> Export:
