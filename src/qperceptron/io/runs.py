@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import qperceptron
 from qperceptron.limits import check_fits
 
 if TYPE_CHECKING:
-    from qperceptron.rydberg import Schedule
+    import qperceptron.rydberg
 
 TOOLS = ("braket", "pulser", "qiskit")
 
@@ -44,13 +45,12 @@ class Run:
     task: str = ""
 
     @property
-    def schedule(self) -> "Schedule | None":
+    def schedule(self) -> "qperceptron.rydberg.Schedule | None":
         """The atoms and pulses that were run, if the result holds them. Its atoms are the sites of `bits`."""
         if not isinstance(self.program, Mapping):
             return None
-        from qperceptron.rydberg import from_braket  # reading shots alone needs no simulator
-
-        return from_braket(self.program)
+        # The one place where `io` uses a higher package. It loads on first use, so there is no cycle.
+        return qperceptron.rydberg.from_braket(self.program)
 
     def without_defects(self) -> "Run":
         """The run with only those shots that were loaded as programmed."""
