@@ -2,3 +2,5 @@ from importlib.util import find_spec
 
 # Its examples need the optional PyTorch.
 collect_ignore = [] if find_spec("torch") else ["src/qperceptron/torch.py"]
+# Each imports the library that it reads, and has no examples.
+collect_ignore_glob = ["src/qperceptron/model/foreign/*_objects.py"]

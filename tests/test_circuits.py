@@ -60,7 +60,8 @@ def test_modifiers_definitions_registers_and_final_measurements():
         h q; ctrl @ mix(0.3) r, q[2], q[0]; negctrl @ inv @ mix(1.1) q[1], r, q[0];
         pow(3) @ mix(2) q[0], q[1]; pow(0.5) @ x r; ctrl(2) @ rz(0.4) q[0], r, q[1]; cx r, q; barrier q;"""
     )
-    assert error_against_qiskit(text + "c = measure q;", qasm3.loads(text)) < 1e-9
+    for_qiskit = text.replace("U(t,", "gphase(t / 2); U(t,")  # its reader leaves out that phase of `U`
+    assert error_against_qiskit(text + "c = measure q;", qasm3.loads(for_qiskit)) < 1e-9
 
 
 @pytest.mark.parametrize(

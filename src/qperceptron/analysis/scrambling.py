@@ -12,17 +12,21 @@ from qperceptron.compiling import jit
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import in_double
-from qperceptron.model.observables import parse
+from qperceptron.model.observables import converted_word, parse
 
 _BATCH_ENTRIES = 1 << 20
 
 
-@partial(jit, static_argnums=(1, 2))
 def otoc(model: Perceptron, fixed: str, evolved: str) -> jax.Array:
     """Tr(V W(t) V W(t)) / D after each layer, shape `(T, L)`, over inputs and outputs.
 
     V and W are the Pauli strings `fixed` and `evolved`, and W(t) = U^dagger W U.
     """
+    return _otoc(model, converted_word(fixed), converted_word(evolved))
+
+
+@partial(jit, static_argnums=(1, 2))
+def _otoc(model: Perceptron, fixed: str, evolved: str) -> jax.Array:
     n_qubits = model.n_inputs + model.n_outputs
     v, w = parse(fixed, n_qubits), parse(evolved, n_qubits)
     layers = model.arrays()

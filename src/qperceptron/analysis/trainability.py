@@ -14,6 +14,7 @@ from qperceptron.compiling import jit
 from qperceptron.model import PauliSum, Perceptron, ProductStates
 from qperceptron.model.arrays import check_count, check_positive, in_double
 from qperceptron.model.observables import Observable, as_pauli_sum, parse
+from qperceptron.model.states import converted_states
 
 _BATCH_AMPLITUDES = 1 << 18
 
@@ -30,7 +31,7 @@ def tangent_kernel(function: Callable[..., Any], model: Any, *data: Any) -> jax.
         >>> tangent_kernel(lambda model, states: model.expect(states), Perceptron.random(2), np.eye(4)).shape
         (4, 4)
     """
-    data = tuple(np.asarray(each) if isinstance(each, list) else each for each in data)
+    data = tuple(np.asarray(each) if isinstance(each, list) else each for each in map(converted_states, data))
     parameters, rest = eqx.partition(model, eqx.is_inexact_array)
 
     def jacobian(*rows: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from qperceptron.model import ProductStates
+from qperceptron.model.observables import converted_matrix
 
 _MAX_SWEEPS = 300
 _CONVERGED = 1e-12
@@ -18,6 +19,7 @@ def lowest_product_states(
     From each random start, one qubit at a time takes its best state. That finds low states, but does not
     prove that there is none lower. `operator` is a dense or sparse Hermitian matrix.
     """
+    operator = converted_matrix(operator)
     n_qubits = operator.shape[0].bit_length() - 1
     qubits = np.random.default_rng(seed).normal(size=(starts, n_qubits, 2, 2)) @ np.array([1, 1j])
     qubits /= np.linalg.norm(qubits, axis=2, keepdims=True)

@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 
+from qperceptron.model import foreign
+
 Array = jax.Array | np.ndarray
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -31,6 +33,7 @@ def is_traced(tree: Any) -> bool:
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
+    foreign.refuse(value, name)
     try:
         return np.asarray(value)
     except ValueError:

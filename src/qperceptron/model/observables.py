@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 
 from qperceptron.engines.program import PauliString
 from qperceptron.limits import check_fits
-from qperceptron.model.arrays import as_real
+from qperceptron.model import foreign
+from qperceptron.model.arrays import as_real, in_double
 
 _NUMBERED = re.compile(r"([IXYZ])([0-9]+)")
 
@@ -21,7 +22,8 @@ class PauliSum(eqx.Module):
     """A real sum of Pauli strings. Its coefficients are differentiable.
 
     A string names its qubits, as in "X0 Z3", or has a letter for every qubit, as in "XIIZ". Qubits are
-    numbered from 0, inputs first. "I" is the identity.
+    numbered from 0, inputs first. "I" is the identity. Another library's operator is converted, and its
+    qubit k is qubit k.
 
     Examples:
         >>> PauliSum({"X0 X1": 1.0, "Z0 Z1": -0.5}).words
@@ -32,6 +34,8 @@ class PauliSum(eqx.Module):
     words: tuple[str, ...] = eqx.field(static=True)
 
     def __init__(self, terms: str | Mapping[str, Any]) -> None:
+        if (converted := foreign.convert(terms, "operator")) is not None:
+            terms = converted.coefficients
         terms = {terms: 1.0} if isinstance(terms, str) else terms
         if not isinstance(terms, Mapping) or not terms or not all(isinstance(word, str) for word in terms):
             raise ValueError(f'An observable is a string such as "X0 Z1", or a dict of them, got {terms!r}.')
@@ -57,6 +61,27 @@ class PauliSum(eqx.Module):
 
 def as_pauli_sum(observable: "Observable") -> PauliSum:
     return observable if isinstance(observable, PauliSum) else PauliSum(observable)
+
+
+def converted_matrix(operator: Any) -> Any:
+    """Another library's operator as a dense matrix in our qubit order. Anything else is returned as it is."""
+    converted = foreign.convert(operator, "operator")
+    if converted is None:
+        return operator
+    check_fits(
+        16 << 2 * converted.n_qubits, f"An operator on {converted.n_qubits} qubits", "Use fewer qubits."
+    )
+    return in_double(PauliSum)(converted.coefficients).to_matrix(converted.n_qubits).toarray()
+
+
+def converted_word(word: Any) -> str:
+    """Another library's single Pauli string as text. Anything else is returned as it is."""
+    converted = foreign.convert(word, "operator")
+    if converted is None:
+        return word
+    if list(converted.coefficients.values()) != [1]:
+        raise ValueError(f"This takes one Pauli string with no coefficient, got {converted.coefficients}.")
+    return next(iter(converted.coefficients))
 
 
 Observable = PauliSum | str | Mapping[str, Any]

@@ -212,7 +212,7 @@ class Perceptron(Splittable):
     def probabilities(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
         """The chance of each bit string of inputs and outputs, shape `(B, T, 2**(N + M))`."""
         final = self.evolve(states, offsets=offsets, engine=engine)
-        if isinstance(states, DensityMatrices):
+        if final.ndim == 4:  # density matrices
             return final.diagonal(axis1=2, axis2=3).real
         return final.real**2 + final.imag**2
 

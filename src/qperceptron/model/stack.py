@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.model.perceptron import Perceptron
-from qperceptron.model.states import DensityMatrices, z_signs
+from qperceptron.model.states import DensityMatrices, converted_states, z_signs
 
 LINKS = ("coherent", "measured")
 
@@ -63,6 +63,7 @@ class Stack(eqx.Module):
     def output_states(self, states: Any, *, offsets: Any = None, engine: str = "auto") -> jax.Array:
         """The density matrices of the last stage's outputs, shape `(B, T, 2**M, 2**M)`."""
         first, *others = self.stages
+        states = converted_states(states, self.n_inputs)
         final, size = first.evolve(states, offsets=offsets, engine=engine), 2**first.n_outputs
         if isinstance(states, DensityMatrices):
             matrices = final.reshape(*final.shape[:2], -1, size, 2**first.n_inputs, size).trace(

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.limits import check_fits
+from qperceptron.model import foreign
 from qperceptron.model.arrays import Array, as_numbers, check_count, is_traced
 
 TOLERANCE = 1e-4  # on squared norms, traces and eigenvalues; single precision passes
@@ -79,6 +80,9 @@ class DensityMatrices(_Batch):
     matrices: Array
 
     def __init__(self, matrices: Any) -> None:
+        converted = foreign.convert(matrices, "states")
+        if converted is not None:
+            matrices = converted[:, :, None] * converted[:, None].conj() if converted.ndim == 2 else converted
         self.matrices = as_numbers(matrices, "matrices")
         shape = self.matrices.shape
         if len(shape) != 3 or shape[1] != shape[2] or not is_register(shape[1]):
@@ -125,25 +129,10 @@ class MatrixProductStates(_Batch):
     @classmethod
     def from_quimb(cls, states: Any) -> "MatrixProductStates":
         """From one of quimb's `MatrixProductState`, or a list of them. Site 0 is qubit 0."""
-        states = states if isinstance(states, list | tuple) else [states]
-        if not states or not all(map(_is_quimb, states)):
+        states = converted_states(states)
+        if not isinstance(states, cls):
             raise ValueError("`from_quimb` takes quimb's `MatrixProductState`, or a list of them.")
-        length, bond = states[0].L, max(state.max_bond() or 1 for state in states)
-        check_fits(
-            32 * len(states) * length * bond**2, f"{len(states)} states with bonds of {bond}", "Use fewer."
-        )
-        tensors = np.zeros((len(states), length, bond, 2, bond), complex)
-        for row, state in enumerate(states):
-            if state.cyclic or length != state.L or any(state.phys_dim(site) != 2 for site in range(length)):
-                raise ValueError(f"The state in row {row} must be an open chain of {length} qubits.")
-            for site in range(length):
-                left, right = (
-                    [*state[site].bonds(state[k])] if 0 <= k < length else [] for k in (site - 1, site + 1)
-                )
-                array = np.asarray(state[site].transpose(*left, state.site_ind(site), *right).data)
-                array = array.reshape(array.shape[0] if left else 1, 2, -1) * 10 ** (state.exponent / length)
-                tensors[row, site, : len(array), :, : array.shape[2]] = array
-        return cls(tensors)
+        return states
 
     @classmethod
     def ghz(cls, n_inputs: int) -> "MatrixProductStates":
@@ -164,14 +153,20 @@ class MatrixProductStates(_Batch):
         return partial[..., 0]
 
 
-def _is_quimb(state: Any) -> bool:
-    return hasattr(state, "phys_dim") and hasattr(state, "site_ind") and hasattr(state, "cyclic")
+def converted_states(states: Any, n_inputs: int | None = None) -> Any:
+    """Another library's state, or a list of them, as one of our batches. Anything else is returned as it is.
+
+    A circuit stands for the state that it makes from |0...0>. One without a size gets `n_inputs`.
+    """
+    batch = foreign.convert(states, "states", n_inputs)
+    if batch is None:
+        return states
+    if batch.ndim == 2:
+        return batch
+    return DensityMatrices(batch) if batch.ndim == 3 else MatrixProductStates(batch)
 
 
-def with_quimb_converted(states: Any) -> Any:
-    first = states[0] if isinstance(states, list | tuple) and states else states
-    return MatrixProductStates.from_quimb(states) if _is_quimb(first) else states
-
+with_quimb_converted = converted_states
 
 States = Array | ProductStates | DensityMatrices | SymmetricStates | MatrixProductStates
 
@@ -192,7 +187,7 @@ def as_states(
     states: Any, n_inputs: int | None = None, tolerance: float = TOLERANCE, *, guard: bool = True
 ) -> States:
     """Check a batch of states. Traced values are checked at run time, unless the caller will `guard` them."""
-    states = with_quimb_converted(states)
+    states = converted_states(states, n_inputs)
     if isinstance(states, _Batch):
         if n_inputs not in (None, count_inputs(states)):
             raise ValueError(

@@ -8,8 +8,8 @@ import numpy as np
 
 from qperceptron.model import DensityMatrices, Perceptron
 from qperceptron.model.arrays import as_finite, check_count, check_positive, in_double
-from qperceptron.model.observables import Observable, as_pauli_sum, parse
-from qperceptron.model.states import as_states, count_inputs
+from qperceptron.model.observables import Observable, as_pauli_sum, converted_word, parse
+from qperceptron.model.states import as_states, converted_states, count_inputs
 from qperceptron.protocols.sequence import HADAMARD, PulseSequence, X, rotation
 
 _LINEAR_PHASE = 0.3
@@ -18,7 +18,7 @@ _IMPOSSIBLE = 1e-24  # the square of a rounding error
 
 def pauli_probe(word: str, n_inputs: int) -> Perceptron:
     """One layer that copies a Pauli string's eigenvalue to the output's Z, and disturbs no eigenstate."""
-    string = parse(word, n_inputs)
+    string = parse(converted_word(word), n_inputs)
     to_z = {qubit: rotation(X, np.pi / 2) if qubit in string.signs else HADAMARD for qubit in string.flips}
     sequence = PulseSequence(n_inputs)
     for qubit, gate in to_z.items():
@@ -81,6 +81,7 @@ def measure_outputs(model: Perceptron, states: Any) -> Outcomes:
     Probabilities have shape `(B, T, 2**M)`. The inputs are left in vectors `(B, T, 2**M, 2**N)`, or in
     density matrices if they began so. They are normalised, or zero for an outcome that cannot occur.
     """
+    states = converted_states(states, model.n_inputs)
     final: Any = model.evolve(states)
     outcomes = 2**model.n_outputs
     if isinstance(states, DensityMatrices):

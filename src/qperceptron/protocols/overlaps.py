@@ -7,11 +7,13 @@ import equinox as eqx
 import numpy as np
 
 from qperceptron.limits import check_fits
-from qperceptron.model import Perceptron, ProductStates
+from qperceptron.model import Perceptron, ProductStates, foreign
 from qperceptron.model.arrays import as_numbers, check_count, check_positive, in_double, map_in_batches
-from qperceptron.model.states import as_states, as_vectors, count_inputs
+from qperceptron.model.gate_lists import inverse
+from qperceptron.model.states import as_states, as_vectors, converted_states, count_inputs
 from qperceptron.protocols.qasm import read_circuit
 from qperceptron.protocols.sequence import HADAMARD, PulseSequence, Y, rotation
+from qperceptron.protocols.synthesis import play
 
 _BATCH_AMPLITUDES = 1 << 20
 
@@ -68,31 +70,35 @@ def gram_matrix(a: Any, b: Any = None) -> np.ndarray:
 
 @in_double
 def circuit_overlap(a: str, b: str, *, coupling: float = 500 * np.pi) -> float:
-    """|<a|b>|^2 of the states that two OpenQASM circuits prepare, on one register.
+    """|<a|b>|^2 of the states that two circuits prepare, on one register. See `compile_circuit`.
 
     It runs `a`, undoes `b`, and then one pulse flips the output if all inputs are |0>. The other basis states
     leak at most (pi / (4 coupling))**2. Multiples of pi / 2 leak far less: by default under 1e-13.
     """
     check_positive(coupling, "coupling")
     first, second = read_circuit(a), read_circuit(b)
+    first, second = first.widened(second.n_qubits), second.widened(first.n_qubits)
     n = first.n_qubits
     if second.n_qubits != n:
         raise ValueError(f"The circuits differ in size: {n} and {second.n_qubits} qubits.")
     sequence = PulseSequence(n)
-    first.add_to(sequence)
-    second.inverse().add_to(sequence)
+    play(sequence, first.gates + inverse(second.gates))
     sequence.pulse(dict.fromkeys(range(n), coupling), n * coupling, np.pi / 2)
     return (1 - sequence.to_perceptron().expect(ProductStates.from_bits(np.zeros((1, n)))).item()) / 2
 
 
 @in_double
 def hadamard_test(states: Any, qasm: str) -> Any:
-    """<psi|U|psi> for an OpenQASM circuit U that the output qubit controls. One vector gives one number."""
+    """<psi|U|psi> for a circuit U that the output qubit controls. One state gives one number.
+
+    `qasm` is anything that `compile_circuit` takes. Its global phase counts.
+    """
     circuit = read_circuit(qasm)
-    states, single = _as_batch(states)
+    states, single = _as_batch(states, circuit.n_qubits)
+    circuit = circuit.widened(count_inputs(states))
     sequence = PulseSequence(circuit.n_qubits)
     sequence.gate(sequence.output, HADAMARD)
-    circuit.add_to(sequence, controls=(sequence.output,))
+    play(sequence, circuit.gates, controls=(sequence.output,))
     parts = sequence.to_perceptron().expect(
         states, observables=[f"X{sequence.output}", f"Y{sequence.output}"]
     )
@@ -100,7 +106,10 @@ def hadamard_test(states: Any, qasm: str) -> Any:
     return complex(values[0]) if single else values
 
 
-def _as_batch(states: Any) -> tuple[Any, bool]:
+def _as_batch(states: Any, n_qubits: int | None = None) -> tuple[Any, bool]:
+    """The states, and whether there was only one. A circuit without a size gets at least `n_qubits`."""
+    if (batch := converted_states(states, n_qubits)) is not states:
+        return as_states(batch), foreign.is_foreign(states)
     single = not isinstance(states, eqx.Module) and as_numbers(states, "states").ndim == 1
     return as_states(np.asarray(states)[None] if single else states), single
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from qperceptron.learn.labels import as_labels, find_classes
 from qperceptron.model import DensityMatrices
 from qperceptron.model.arrays import as_finite, as_numbers, check_positive, in_double, map_in_batches
-from qperceptron.model.states import TOLERANCE, as_states, as_vectors, count_inputs
+from qperceptron.model.states import TOLERANCE, as_states, as_vectors, converted_states, count_inputs
 from qperceptron.protocols.overlaps import gram_matrix, swap_test
 
 _DENSE_QUBITS = 3  # two copies of this many qubits are a small density matrix
@@ -36,11 +36,12 @@ class Mixtures:
 
 def _as_mixtures(states: Any) -> Mixtures:
     """Checked and exactly normalised."""
+    states = converted_states(states)
     if isinstance(states, Mixtures):
-        weights, parts = (
-            as_finite(states.weights, "weights", 2),
-            np.asarray(as_numbers(states.states, "states")),
-        )
+        weights, parts = as_finite(states.weights, "weights", 2), states.states
+        if isinstance(parts, list | tuple):
+            parts = list(map(converted_states, parts))
+        parts = np.asarray(as_numbers(parts, "states"))
         if parts.ndim != 3 or parts.shape[:2] != weights.shape:
             raise ValueError(f"Weights of shape {weights.shape} do not fit states of shape {parts.shape}.")
         if (wrong := (weights < 0).any(1) | (abs(weights.sum(1) - 1) > TOLERANCE)).any():

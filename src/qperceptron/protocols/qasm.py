@@ -1,34 +1,27 @@
-"""OpenQASM 2 and 3, parsed by the reference parser, and expanded into controlled one-qubit gates."""
+"""OpenQASM 2 and 3, expanded into a list of gates."""
 
 import inspect
 import math
 import operator
 import re
 from collections.abc import Sequence
-from contextlib import redirect_stderr, suppress
-from dataclasses import dataclass
 from functools import cache
-from io import StringIO
-from typing import Any, NamedTuple
+from typing import Any
 
-import antlr4
 import numpy as np
 import openqasm3
-from antlr4.error.Errors import ParseCancellationException
 from openqasm3 import ast
-from openqasm3.parser import QASMNodeVisitor, qasm3Lexer, qasm3Parser
 from scipy.linalg import schur
 
-from qperceptron.protocols.qasm_gates import CONTROLLED, DEFINITIONS
-from qperceptron.protocols.sequence import PulseSequence, X
+from qperceptron.model import foreign
+from qperceptron.model.foreign.forms import unitary_gate
+from qperceptron.model.gate_lists import Circuit, Gate, controlled, global_phase, inverse
+from qperceptron.protocols import qasm_gates
+from qperceptron.protocols.qasm_parsing import COMMENT, as_version_3, parse
 
 MAX_GATES = 100_000
 MAX_QUBITS = 1_000
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LATER_KEYWORDS = """angle array bit bool box break cal case complex const continue ctrl def default defcal
-    delay duration else end extern false float for im in input int inv let mutable negctrl output pow qubit
-    readonly return stretch switch true uint void while"""
 _CONSTANTS = {
     "pi": math.pi,
     "π": math.pi,
@@ -42,39 +35,21 @@ _FUNCTIONS = {name: getattr(math, name) for name in ("sin", "cos", "tan", "exp",
 _FUNCTIONS |= {"ln": math.log, "arcsin": math.asin, "arccos": math.acos, "arctan": math.atan}
 
 
-class Gate(NamedTuple):
-    """`matrix` acts on `target` where all `controls` are |1>. With no target, it is a 1x1 phase."""
-
-    matrix: np.ndarray
-    target: int | None
-    controls: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True)
-class Circuit:
-    n_qubits: int
-    gates: list[Gate]
-
-    def inverse(self) -> "Circuit":
-        return Circuit(self.n_qubits, _power(self.gates, -1))
-
-    def add_to(self, sequence: PulseSequence, controls: tuple[int, ...] = ()) -> None:
-        for gate in self.gates:
-            if gate.target is None:
-                sequence.phase_on_ones(controls + gate.controls, float(np.angle(gate.matrix[0, 0])))
-            else:
-                sequence.controlled(gate.matrix, gate.target, controls + gate.controls)
-
-
 def read_circuit(qasm: str) -> Circuit:
     """Qubits are numbered as they are declared. Barriers and final measurements are left out."""
+    if (converted := foreign.convert(qasm, "circuit")) is not None:
+        return converted
     if not isinstance(qasm, str):
-        raise ValueError(f"A circuit must be OpenQASM text, got {type(qasm).__name__}.")
+        raise ValueError(
+            f"A circuit must be OpenQASM text or another library's circuit, got {type(qasm).__name__}."
+        )
     qasm = qasm.removeprefix("\ufeff")
     version_2 = (openqasm3.parse_version(qasm) or (3,))[0] == 2
-    reader = _Reader(version_2)
-    reader.declare_physical(re.findall(r"\$([0-9]+)", re.sub(_COMMENT, "", qasm)))
-    for statement in _parse(_as_version_3(qasm) if version_2 else qasm):
+    code = re.sub(COMMENT, "", qasm)
+    statements = parse(as_version_3(qasm) if version_2 else qasm)
+    reader = _Reader(version_2, qasm_gates.QISKIT if version_2 else _dialect(code))
+    reader.declare_physical(re.findall(r"\$([0-9]+)", code))
+    for statement in statements:
         try:
             reader.read(statement)
         except (ValueError, ArithmeticError) as error:
@@ -84,49 +59,41 @@ def read_circuit(qasm: str) -> Circuit:
     return Circuit(reader.n_qubits, reader.gates)
 
 
-def _as_version_3(qasm: str) -> str:
-    """The parser is for version 3, which has more keywords, another power, and no `opaque` or unary plus."""
-    qasm = re.sub(rf"\b({'|'.join(_LATER_KEYWORDS.split())})\b", r"\1_", qasm).replace("^", "**")
-    return re.sub(r"(?<=[(,])[ \t]*\+|\bopaque [^;\n]*;", "", qasm)
+def _dialect(code: str) -> qasm_gates.Dialect:
+    """Whose gates a version 3 program calls.
 
-
-def _parse(text: str) -> list[Any]:
-    if not re.sub(_COMMENT, "", text).strip():
-        return []
-    try:
-        with redirect_stderr(StringIO()):  # the parser also prints its errors
-            return (_parse_quickly(text) or openqasm3.parse(text, ignore_version=True)).statements
-    except RecursionError:
-        raise ValueError("The circuit has an expression that is too long to parse.") from None
-    except openqasm3.parser.QASM3ParsingError as error:
-        token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
-        where = f"line {token.line}, at {token.text!r}" if token else str(error)
-        raise ValueError(f"The circuit is not valid OpenQASM: {where}.") from None
-
-
-def _parse_quickly(text: str) -> Any:
-    """The reference grammar with ANTLR's SLL prediction: ten times as fast, but it may give up, with None."""
-    parser = qasm3Parser(antlr4.CommonTokenStream(qasm3Lexer(antlr4.InputStream(text))))
-    parser._errHandler, parser._interp.predictionMode = antlr4.BailErrorStrategy(), antlr4.PredictionMode.SLL
-    with redirect_stderr(StringIO()) as complaints, suppress(ParseCancellationException):
-        tree = parser.program()
-        return None if complaints.getvalue() else QASMNodeVisitor().visitProgram(tree)
-    return None
+    Only Braket's programs have its pragmas, or call its gates without defining them. Qiskit's include
+    stdgates.inc, and never hold a phase or a modifier; in such a program, only the overall phase is at stake.
+    """
+    called = set(re.findall(r"(?:^|[;{}@])\s*(\w+)(?=\s*\(|\s+[\w$])", code, re.MULTILINE))
+    undefined = called - set(re.findall(r"\bgate\s+(\w+)", code))
+    if undefined & qasm_gates.BRAKET_NAMES or re.search(r"pragma\s+braket", code):
+        return qasm_gates.BRAKET
+    if "stdgates.inc" in code and not re.search(r"@|\bgphase\b", code):
+        return qasm_gates.QISKIT
+    return qasm_gates.SPECIFICATION
 
 
 @cache
-def _standard_definitions() -> dict[str, Any]:
-    return {definition.name.name: (definition, {}) for definition in _parse(DEFINITIONS)}
+def _standard_definitions(text: str) -> dict[str, Any]:
+    known: dict[str, Any] = {}
+    for definition in parse(text):
+        known = known | {definition.name.name: (definition, known)}
+    return known
 
 
 class _Reader:
-    def __init__(self, version_2: bool) -> None:
+    def __init__(self, version_2: bool, dialect: qasm_gates.Dialect) -> None:
         self.n_qubits = 0
         self.gates: list[Gate] = []
         self._version_2 = version_2
         self._registers: dict[str, list[int]] = {}
         self._constants: dict[str, float] = dict(_CONSTANTS)
-        self._definitions = _standard_definitions()  # each with those that were visible to it
+        self._matrices = dialect.matrices
+        self._definitions = _standard_definitions(dialect.definitions)  # each with those visible to it
+        self._gate_names = {"U", "CX"} if version_2 else {"U"}
+        self._variable_names: set[str] = set()
+        self._included = set(self._gate_names)
         self._measured: set[int] = set()
 
     def declare_physical(self, numbers: list[str]) -> None:
@@ -137,13 +104,19 @@ class _Reader:
         self._registers = {f"${qubit}": [qubit] for qubit in range(self.n_qubits)}
 
     def read(self, statement: Any) -> None:
+        if isinstance(statement, ast.ConstantDeclaration | ast.ClassicalDeclaration):
+            _declare([statement.identifier.name], self._variable_names)
         match statement:
-            case ast.Include(filename=name) if name not in ("qelib1.inc", "stdgates.inc"):
-                raise ValueError(f"unsupported include {name!r}: paste its gates into the circuit")
+            case ast.Include(filename=name):
+                if name not in qasm_gates.INCLUDES:
+                    raise ValueError(f"unsupported include {name!r}: paste its gates into the circuit")
+                _declare(sorted(set(qasm_gates.INCLUDES[name].split()) - self._included), self._gate_names)
+                self._included.update(qasm_gates.INCLUDES[name].split())
             case ast.QubitDeclaration():
+                _declare([statement.qubit.name], self._variable_names)
                 size = 1 if statement.size is None else self._whole(statement.size, self._constants)
-                if statement.qubit.name in self._registers or not 0 < size <= MAX_QUBITS - self.n_qubits:
-                    raise ValueError(f"a register needs a new name, and a circuit 1 to {MAX_QUBITS} qubits")
+                if not 0 < size <= MAX_QUBITS - self.n_qubits:
+                    raise ValueError(f"a circuit has 1 to {MAX_QUBITS} qubits")
                 self._registers[statement.qubit.name] = list(range(self.n_qubits, self.n_qubits + size))
                 self.n_qubits += size
             case (
@@ -157,21 +130,24 @@ class _Reader:
                 is_integer = isinstance(statement.type, ast.IntType | ast.UintType)
                 self._constants[statement.identifier.name] = int(value) if is_integer else float(value)
             case ast.QuantumGateDefinition():
+                _declare([statement.name.name], self._gate_names)
+                _declare([each.name for each in statement.arguments + statement.qubits], set())
                 self._definitions = self._definitions | {statement.name.name: (statement, self._definitions)}
             case ast.QuantumGate() | ast.QuantumPhase():
                 for qubits in _broadcast([self._qubits(each, self._registers) for each in statement.qubits]):
-                    if self._measured.intersection(qubits):
-                        raise ValueError("unsupported gate after a measurement")
-                    self.gates += self._expand(statement, qubits, self._constants, self._definitions)
-                    _check_length(len(self.gates))
+                    self._add(self._expand(statement, qubits, self._constants, self._definitions), qubits)
+            case ast.Pragma(command=command) if command.split()[:1] == ["braket"]:
+                self._read_braket_pragma(command)
+            case ast.Box():
+                for inner in statement.body:
+                    self.read(inner)
             case (
                 ast.QuantumMeasurementStatement(measure=measure)
                 | ast.ClassicalDeclaration(init_expression=ast.QuantumMeasurement() as measure)
             ):
                 self._measured.update(self._qubits(measure.qubit, self._registers))
             case (
-                ast.Include()
-                | ast.QuantumBarrier()
+                ast.QuantumBarrier()
                 | ast.DelayInstruction()
                 | ast.Pragma()
                 | ast.ClassicalDeclaration(type=ast.BitType())
@@ -181,6 +157,29 @@ class _Reader:
                 raise ValueError(
                     f"unsupported statement {type(statement).__name__}: only gates can be compiled"
                 )
+
+    def _add(self, gates: list[Gate], qubits: list[int]) -> None:
+        if self._measured.intersection(qubits):
+            raise ValueError("unsupported gate after a measurement")
+        self.gates += gates
+        _check_length(len(self.gates))
+
+    def _read_braket_pragma(self, command: str) -> None:
+        """Braket writes a gate that is given by its matrix, and noise too, as a pragma."""
+        if re.match(r"braket\s+(result|verbatim)\b", command):
+            return
+        unitary = re.fullmatch(r"braket\s+unitary\s*\(\s*\[(.*)\]\s*\)(.+)", command.strip())
+        if not unitary:
+            raise ValueError(
+                f"unsupported pragma `{' '.join(command.split()[:2])}`: only gates can be compiled"
+            )
+        rows = re.findall(r"\[(.*?)\]", unitary[1].replace(" ", "").replace("im", "j"))
+        matrix = np.array([list(map(complex, row.split(","))) for row in rows])
+        operands = parse(f"barrier {unitary[2].rstrip(';')};")[0].qubits
+        qubits = [qubit for operand in operands for qubit in self._qubits(operand, self._registers)]
+        if matrix.shape != (2 ** len(set(qubits)),) * 2 or len(set(qubits)) < len(qubits):
+            raise ValueError(f"a matrix of shape {matrix.shape} does not fit the qubits {qubits}")
+        self._add([unitary_gate(matrix, qubits)], qubits)
 
     def _expand(
         self, call: Any, qubits: list[int], values: dict[str, float], known: dict[str, Any]
@@ -201,19 +200,14 @@ class _Reader:
             if kind in ("inv", "pow"):
                 gates = _power(gates, -1 if kind == "inv" else self._number(argument, values))
             else:
-                flips = [Gate(X, qubit) for qubit in controls if kind == "negctrl"]
-                gates = [
-                    *flips,
-                    *(gate._replace(controls=controls + gate.controls) for gate in gates),
-                    *flips,
-                ]
+                gates = controlled(gates, controls, [kind == "ctrl"] * len(controls))
         return gates
 
     def _unmodified(
         self, call: Any, qubits: list[int], values: dict[str, float], known: dict[str, Any]
     ) -> list[Gate]:
         if isinstance(call, ast.QuantumPhase):
-            return [Gate(np.exp([[1j * self._number(call.argument, values)]]), None)]
+            return [global_phase(self._number(call.argument, values))]
         name, arguments = call.name.name, [float(self._number(each, values)) for each in call.arguments]
 
         def check(n_arguments: int, n_qubits: int) -> None:
@@ -240,13 +234,13 @@ class _Reader:
                 elif not isinstance(inner, ast.QuantumBarrier):
                     raise ValueError(f"unsupported statement {type(inner).__name__} in `{name}`")
             return gates
-        if name not in CONTROLLED:
+        if name not in self._matrices:
             raise ValueError(
                 f"unsupported gate `{name}`: it is not standard, and the circuit does not define it"
             )
-        n_controls, matrix = CONTROLLED[name]
+        n_controls, matrix = self._matrices[name]
         check(len(inspect.signature(matrix).parameters), n_controls + 1)
-        return [Gate(matrix(*arguments), qubits[-1], tuple(qubits[:-1]))]
+        return [Gate(matrix(*arguments), (qubits[-1],), tuple(qubits[:-1]))]
 
     def _qubits(self, operand: Any, registers: dict[str, list[int]]) -> list[int]:
         indexed = isinstance(operand, ast.IndexedIdentifier)
@@ -297,6 +291,13 @@ class _Reader:
         return value
 
 
+def _declare(names: Sequence[str], declared: set[str]) -> None:
+    for name in names:
+        if name in declared:
+            raise ValueError(f"`{name}` is defined twice")
+        declared.add(name)
+
+
 def _broadcast(operands: list[list[int]]) -> list[list[int]]:
     """A gate on whole registers acts on each position in turn."""
     sizes = {len(operand) for operand in operands} - {1}
@@ -308,9 +309,7 @@ def _broadcast(operands: list[list[int]]) -> list[list[int]]:
 def _power(gates: Sequence[Gate], exponent: float) -> list[Gate]:
     if exponent % 1 == 0:
         _check_length(len(gates) * abs(int(exponent)))
-        if exponent < 0:
-            gates = [gate._replace(matrix=gate.matrix.conj().T) for gate in reversed(gates)]
-        return list(gates) * abs(int(exponent))
+        return (inverse(gates) if exponent < 0 else list(gates)) * abs(int(exponent))
     if len(gates) != 1:
         raise ValueError("unsupported fractional power of a gate with several parts")
     diagonal, basis = schur(gates[0].matrix, output="complex")

@@ -10,11 +10,13 @@ from qperceptron.model import PauliSum, Perceptron
 from qperceptron.model.arrays import as_finite, check_count, check_positive, in_double
 from qperceptron.protocols.qasm import read_circuit
 from qperceptron.protocols.sequence import HADAMARD, PulseSequence, X, Z, rotation
+from qperceptron.protocols.synthesis import play
 
 
 def compile_circuit(qasm: str) -> Perceptron:
-    """An OpenQASM 2 or 3 circuit as a perceptron with one output and one time.
+    """A circuit as a perceptron with one output and one time.
 
+    `qasm` is OpenQASM 2 or 3 text, or a circuit of Qiskit, PennyLane, Braket, Cirq or quimb.
     The circuit's qubits are the inputs, with its qubit 0 as the most significant bit. The result is exact up
     to a global phase, and leaves the output as it was. A CZ or CNOT takes one pulse, a one-qubit gate none.
 
@@ -25,7 +27,7 @@ def compile_circuit(qasm: str) -> Perceptron:
     """
     circuit = read_circuit(qasm)
     sequence = PulseSequence(circuit.n_qubits)
-    circuit.add_to(sequence)
+    play(sequence, circuit.gates)
     return sequence.to_perceptron()
 
 

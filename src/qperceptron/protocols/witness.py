@@ -14,7 +14,7 @@ from qperceptron.compiling import jit
 from qperceptron.datasets.mean_field import lowest_product_states
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import as_numbers, check_count, in_double
-from qperceptron.model.observables import Observable, as_pauli_sum
+from qperceptron.model.observables import Observable, as_pauli_sum, converted_matrix
 from qperceptron.model.states import count_inputs, is_register
 from qperceptron.protocols.convex import solve
 
@@ -33,7 +33,7 @@ def separable_bound(operator: Any) -> float:
     """
     import cvxpy  # slow to import
 
-    matrix = np.asarray(as_numbers(operator, "operator"), complex)
+    matrix = np.asarray(as_numbers(converted_matrix(operator), "operator"), complex)
     if matrix.ndim != 2 or not is_register(len(matrix)) or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"`operator` must have shape (2**n, 2**n), got {matrix.shape}.")
     n = count_inputs(matrix)
