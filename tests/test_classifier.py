@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import dense
 from qperceptron import DensityMatrices, Perceptron, ProductStates, QPClassifier, TooLargeError, datasets
-from qperceptron.learn.baselines import moments
+from qperceptron.learn import moments
 from qperceptron.learn.encodings import infer_encoding
 
 BITS = np.random.default_rng(0).integers(2, size=(90, 4))
@@ -209,4 +209,6 @@ def test_the_baselines_features_are_the_states_moments():
     ]
     expected = dense.means(vectors[:, None], [dense.pauli(3, word) for word in words])[:, 0]
     for states in qubits, vectors, DensityMatrices(np.einsum("bi,bj->bij", vectors, vectors.conj())):
-        assert_allclose(np.hstack(moments(states)), expected, atol=1e-9)
+        assert_allclose(
+            np.hstack([moments.bloch_vectors(states), moments.zz_pairs(states)]), expected, atol=1e-9
+        )

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from sklearn import metrics
 from sklearn.utils.validation import check_is_fitted
 
 from qperceptron.io.pages import panels
@@ -30,10 +32,16 @@ def learning_curves(estimator: Any) -> Figure:
     return figure
 
 
-def confusion_matrix(classifier: Any, X: Any, y: Any) -> Figure:
-    """How many rows of each class are predicted as each."""
-    predicted = classifier.predict(X)
-    counts = labels.confusion(classifier.classes_, _own_classes(classifier, y), predicted)
+def confusion_matrix(classifier: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Figure:
+    """How many rows of each class are predicted as each. `sample_weight` says how often each row counts."""
+    position = {name: k for k, name in enumerate(classifier.classes_.tolist())}
+    truth, predicted = (
+        [position[label] for label in each.tolist()]
+        for each in (_own_classes(classifier, y), classifier.predict(X))
+    )
+    counts = metrics.confusion_matrix(
+        truth, predicted, labels=range(len(position)), sample_weight=sample_weight
+    )
     figure, (axes,) = panels("Confusion matrix")
     axes.imshow(counts, cmap="Blues", vmin=0)
     if len(counts) <= _MOST_NAMED:
@@ -43,7 +51,13 @@ def confusion_matrix(classifier: Any, X: Any, y: Any) -> Figure:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else "black"
             axes.text(
-                column, row, count, ha="center", va="center", color=colour, fontsize=min(10, 70 / len(names))
+                column,
+                row,
+                f"{count:.10g}",
+                ha="center",
+                va="center",
+                color=colour,
+                fontsize=min(10, 70 / len(names)),
             )
     axes.set(xlabel="Predicted", ylabel="True")
     return figure
