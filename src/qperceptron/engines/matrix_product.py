@@ -15,7 +15,7 @@ import numpy as np
 
 from qperceptron.engines import bands, chains
 from qperceptron.engines.bands import TILE, Layers
-from qperceptron.engines.kernel.bridge import on_host
+from qperceptron.engines.callbacks import on_host
 from qperceptron.engines.program import PauliString, Program
 
 MAX_TILES = 16

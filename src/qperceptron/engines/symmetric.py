@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from qperceptron.engines import gates, xla
+from qperceptron.engines.adjoint import run_program
 from qperceptron.engines.program import ConditionalRotation, Operation, PauliString, Program, Rotation
 from qperceptron.limits import check_fits
 
@@ -22,8 +23,7 @@ def evolve(program: Program, states: jax.Array) -> jax.Array:
     """Final amplitudes, shape `(states, times, (inputs + 1) * 2**outputs)`."""
     size = program.n_inputs + 1
     check_fits(64 * size**2, f"Rotating {program.n_inputs} symmetric inputs", "Use fewer inputs.")
-    quarter_turn = jnp.asarray(_quarter_turn(program.n_inputs), jnp.finfo(states.dtype).dtype)
-    return xla.run_program(program, states, partial(_apply, quarter_turn))
+    return run_program(program, states, lambda _: [partial(_apply, program.n_inputs)])
 
 
 def expect(program: Program, states: jax.Array, strings: tuple[PauliString, ...]) -> jax.Array:
@@ -44,17 +44,17 @@ def _spins(n_inputs: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _quarter_turn(n_inputs: int) -> np.ndarray:
+def _quarter_turn(n_inputs: int, dtype: np.dtype) -> np.ndarray:
     """exp(-i pi Y / 4) on every input. It is real, and takes Z to X."""
     ones = np.arange(1.0, n_inputs + 1)
     values, vectors = eigh_tridiagonal(np.zeros(n_inputs + 1), np.sqrt(ones * ones[::-1]))
     about_x = (vectors * np.exp(-0.25j * np.pi * values.round())) @ vectors.T
     frame = np.exp(-0.25j * np.pi * _spins(n_inputs))
-    return (frame[:, None] * about_x * frame.conj()).real
+    return (frame[:, None] * about_x * frame.conj()).real.astype(dtype)
 
 
-def _apply(quarter_turn: jax.Array, state: jax.Array, operation: Operation) -> jax.Array:
-    n_inputs = len(quarter_turn) - 1
+def _apply(n_inputs: int, state: jax.Array, operation: Operation) -> jax.Array:
+    quarter_turn = _quarter_turn(n_inputs, np.finfo(state.dtype).dtype)
     spins = _spins(n_inputs).astype(quarter_turn.dtype)
     if isinstance(operation, Rotation):
         state = _rotate_inputs(quarter_turn, spins, state.reshape(n_inputs + 1, -1), operation.gates[0])
@@ -74,7 +74,7 @@ def _apply(quarter_turn: jax.Array, state: jax.Array, operation: Operation) -> j
 
 
 def _rotate_inputs(
-    quarter_turn: jax.Array, spins: np.ndarray, state: jax.Array, gate: jax.Array
+    quarter_turn: np.ndarray, spins: np.ndarray, state: jax.Array, gate: jax.Array
 ) -> jax.Array:
     def turned(state: jax.Array, back: bool = False) -> jax.Array:
         parts = jnp.concatenate([state.real, state.imag], 1)

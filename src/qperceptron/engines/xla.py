@@ -1,50 +1,28 @@
 """The state-vector engine in plain JAX: it runs on any device and has derivatives of every order."""
 
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.engines import gates
+from qperceptron.engines.adjoint import Factor, run_program
 from qperceptron.engines.program import (
-    REPEATS,
-    STATES,
-    TIMES,
-    Block,
     ConditionalRotation,
     Diagonal,
     Operation,
     PauliString,
     Program,
     Rotation,
-    axis_length,
 )
-
-Apply = Callable[[jax.Array, Operation], jax.Array]
 
 _QUBITS_PER_PRODUCT = 4
 
 
 def evolve(program: Program, states: jax.Array) -> jax.Array:
     """Final amplitudes, shape `(states, times, 2**qubits)`."""
-    return run_program(program, states, _apply)
-
-
-def run_program(program: Program, states: jax.Array, apply: Apply) -> jax.Array:
-    """Append the outputs to each state, and `apply` every operation, for each time."""
-
-    def run(state: jax.Array, row: jax.Array, time: jax.Array) -> jax.Array:
-        state = jnp.pad(state[:, None], ((0, 0), (0, 2**program.n_outputs - 1))).ravel()
-        for block in program.blocks:
-            state = _run_block(_pick(_pick(block, TIMES, time), STATES, row), state, apply)
-        return state
-
-    over_times = jax.vmap(run, (None, None, 0))
-    rows, times = jnp.arange(len(states)), jnp.arange(axis_length(program, TIMES))
-    return jax.vmap(over_times, (0, 0, None))(states, rows, times)
+    return run_program(program, states, _factors)
 
 
 def expect(program: Program, states: jax.Array, strings: tuple[PauliString, ...]) -> jax.Array:
@@ -69,54 +47,38 @@ def apply_pauli(states: jax.Array, string: PauliString) -> jax.Array:
     return string.phase * states.reshape(shape)
 
 
-def _pick(operations: Any, axis: int, index: jax.Array) -> Any:
-    """Take one entry of an axis. Shared arrays ignore the index, so `vmap` keeps them unbatched."""
-
-    def pick(array: jax.Array) -> jax.Array:
-        if array.shape[axis] == 1:
-            return array.squeeze(axis)
-        return jax.lax.dynamic_index_in_dim(array, index, axis, keepdims=False)
-
-    return jax.tree.map(pick, operations)
-
-
-def _run_block(block: Block, state: jax.Array, apply: Apply) -> jax.Array:
-    def step(state: jax.Array, repeat: jax.Array) -> tuple[jax.Array, None]:
-        return reduce(apply, _pick(block, REPEATS, repeat), state), None
-
-    return jax.lax.scan(
-        jax.checkpoint(step, prevent_cse=False), state, jnp.arange(axis_length(block, REPEATS))
-    )[0]
-
-
-def _apply(state: jax.Array, operation: Operation) -> jax.Array:
+def _factors(operation: Operation) -> list[Factor]:
     match operation:
         case Rotation():
-            return _rotate(state, gates.to_matrices(operation.gates))
+            return [
+                partial(_rotate, first) for first in range(0, operation.gates.shape[-2], _QUBITS_PER_PRODUCT)
+            ]
         case ConditionalRotation():
-            return _rotate_conditionally(state, operation)
+            return [partial(_rotate_conditionally, k) for k in range(len(operation.targets))]
         case Diagonal():
-            angle = operation.time * _z_polynomial(operation.coefficients, operation.terms, state.size)
-            return state * jax.lax.complex(jnp.cos(angle), -jnp.sin(angle))
+            return [_apply_phases]
 
 
-def _rotate(state: jax.Array, matrices: jax.Array) -> jax.Array:
+def _rotate(first: int, state: jax.Array, rotation: Rotation) -> jax.Array:
+    """The gates of a few qubits, from `first` on."""
+    matrix = reduce(jnp.kron, gates.to_matrices(rotation.gates[first : first + _QUBITS_PER_PRODUCT]))
     # Each product moves the leading qubits to the back, so a full cycle restores the order.
-    for first in range(0, len(matrices), _QUBITS_PER_PRODUCT):
-        matrix = reduce(jnp.kron, matrices[first : first + _QUBITS_PER_PRODUCT])
-        state = jnp.tensordot(state.reshape(len(matrix), -1), matrix, (0, 1), precision="highest")
-    return state.ravel()
+    return jnp.tensordot(state.reshape(len(matrix), -1), matrix, (0, 1), precision="highest").ravel()
 
 
-def _rotate_conditionally(state: jax.Array, pulse: ConditionalRotation) -> jax.Array:
-    controls = tuple((control,) for control in pulse.controls)
-    for k, target in enumerate(pulse.targets):
-        # Qubits past the target and the last control share a field.
-        n_leading = max((target, *pulse.controls)) + 1
-        field = _z_polynomial(pulse.couplings[k], controls, 2**n_leading) - pulse.detuning[k]
-        field = field.reshape(2**target, 2, -1, 1)[:, 0]
-        state = precess(state.reshape(2**target, 2, field.shape[1], -1), field, pulse.drive[k], pulse.time)
-    return state.ravel()
+def _rotate_conditionally(k: int, state: jax.Array, pulse: ConditionalRotation) -> jax.Array:
+    """The pulse on its target number `k`."""
+    target, controls = pulse.targets[k], tuple((control,) for control in pulse.controls)
+    # Qubits past the target and the last control share a field.
+    n_leading = max((target, *pulse.controls)) + 1
+    field = _z_polynomial(pulse.couplings[k], controls, 2**n_leading) - pulse.detuning[k]
+    field = field.reshape(2**target, 2, -1, 1)[:, 0]
+    return precess(state.reshape(2**target, 2, field.shape[1], -1), field, pulse.drive[k], pulse.time).ravel()
+
+
+def _apply_phases(state: jax.Array, diagonal: Diagonal) -> jax.Array:
+    angle = diagonal.time * _z_polynomial(diagonal.coefficients, diagonal.terms, state.size)
+    return state * jax.lax.complex(jnp.cos(angle), -jnp.sin(angle))
 
 
 def precess(pairs: jax.Array, field: jax.Array, drive: jax.Array, time: jax.Array) -> jax.Array:

@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
-from jax.experimental.buffer_callback import buffer_callback
 
+from qperceptron.engines.callbacks import fill_on_host
+from qperceptron.engines.derivatives import linear_map, refuse_other_derivatives, unless_constant
 from qperceptron.engines.kernel.circuit import flatten
 from qperceptron.engines.kernel.schedule import Run
 from qperceptron.engines.kernel.tape import Tape
@@ -115,16 +115,16 @@ class _Call:
     ) -> list[jax.Array]:
         dtype = self.tape.dtype
 
-        def on_buffers(_: Any, outputs: list[Any], *inputs: Any) -> None:
-            arrays = [np.asarray(buffer).view(dtype) for buffer in (*inputs, *outputs)]
+        def fill(outputs: list[np.ndarray], *inputs: np.ndarray) -> None:
+            arrays = [array.view(dtype) for array in (*inputs, *outputs)]
             mapped = arrays[-1].shape[:-2]
             if mapped:
                 arrays = [_merge_mapped_axes(array, mapped) for array in arrays]
             if 0 not in mapped:
                 callback(math.prod(mapped) * self.n_states, *arrays)
 
-        call = jax.custom_jvp(buffer_callback(on_buffers, shapes, vmap_method="expand_dims"))
-        call.defjvp(_refuse_higher_derivatives)
+        call = jax.custom_jvp(lambda *inputs: fill_on_host(fill, shapes, *inputs, vmap_method="expand_dims"))
+        call.defjvp(refuse_other_derivatives)
         return call(*inputs)
 
 
@@ -133,10 +133,6 @@ def _merge_mapped_axes(array: np.ndarray, mapped: tuple[int, ...]) -> np.ndarray
     if math.prod(array.shape[:-2]) > 1 and array.shape[:-2] != mapped:
         array = np.ascontiguousarray(np.broadcast_to(array, mapped + array.shape[-2:]))
     return array.reshape(-1, array.shape[-1])
-
-
-def _refuse_higher_derivatives(*_: Any) -> Any:
-    raise ValueError('The CPU kernel gives first derivatives in reverse mode only. Pass `engine="xla"`.')
 
 
 @lru_cache(maxsize=64)
@@ -152,43 +148,27 @@ def _plan(
     return _Call(Tape(program, strings, dtype), n_states, axis_length(program, STATES))
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _run(call: _Call, parameters: jax.Array, states: jax.Array) -> jax.Array:
     return call.forward(parameters, states, save=False)[0]
 
 
-def _run_and_save(call: _Call, parameters: Any, states: Any) -> tuple[jax.Array, Any]:
+@partial(_run.defjvp, symbolic_zeros=True)
+def _run_with_tangent(call: _Call, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    parameters, states = primals
+    tangents = tuple(map(unless_constant, tangents))
+    to_states = tangents[1] is not None
     if call.gives_one_value:
-        results, *gradients = call.there_and_back(parameters.value, states.value, states.perturbed)
-        return results, gradients
-    results, *saved = call.forward(parameters.value, states.value, call.saves)
-    # The residuals' structure carries the flag: a leaf would arrive as a tracer.
-    wants_states = () if states.perturbed else None
-    return results, (parameters.value, saved[0] if saved else states.value, wants_states)
-
-
-def _pull_back(call: _Call, residuals: Any, cotangent: Any) -> tuple[Any, Any]:
-    if isinstance(cotangent, SymbolicZero):
-        return None, None
-    if call.gives_one_value:
-        gradient, *costates = (cotangent * each for each in residuals)
+        results, *saved = call.there_and_back(parameters, states, to_states)
     else:
-        parameters, start, wants_states = residuals
-        gradient, *costates = call.backward(parameters, start, cotangent, wants_states is not None)
-    return gradient, costates[0] if costates else None
+        results, *finals = call.forward(parameters, states, call.saves)
+        saved = [parameters, finals[0] if finals else states]
 
+    def pull_back(saved: list[jax.Array], cotangent: jax.Array) -> tuple[Any, Any]:
+        if call.gives_one_value:
+            gradients = [cotangent * each for each in saved]
+        else:
+            gradients = call.backward(saved[0], saved[1], cotangent, to_states)
+        return None if tangents[0] is None else gradients[0], gradients[1] if to_states else None
 
-_run.defvjp(_run_and_save, _pull_back, symbolic_zeros=True)
-
-
-def on_host(function: Callable[..., Any], shapes: tuple[jax.ShapeDtypeStruct, ...], *arguments: Any) -> Any:
-    """Call a function of NumPy arrays, which returns arrays of these shapes, from traced code."""
-    if jax.default_backend() != "cpu":
-        return jax.pure_callback(function, shapes, *arguments, vmap_method="sequential")
-
-    # Unlike `pure_callback`, this keeps double precision on threads where JAX's setting is single.
-    def on_buffers(_: Any, outputs: Any, *inputs: Any) -> None:
-        for output, result in zip(outputs, function(*jax.tree.map(np.asarray, inputs)), strict=True):
-            np.asarray(output)[...] = result
-
-    return buffer_callback(on_buffers, shapes, vmap_method="sequential")(*arguments)
+    return results, linear_map(results, saved, tangents, pull_back=pull_back)
