@@ -235,3 +235,19 @@ def test_later_rows_are_checked_and_another_device_is_tried():
     with pytest.raises(DeviceError, match="misses the ideal"):
         rydberg.export(model, states, device="weighted-analog", **QUICK)
     assert rydberg.export(model, states, "pulser", **QUICK).route == "shelving"
+
+
+def test_the_modulated_column_is_pulsers_and_the_noisy_one_names_its_noise():
+    model = Perceptron.from_arrays(
+        angles=np.zeros((1, 2, 3, 3)), couplings=[[[0.5, 0.4]]], detuning=[[0.3]], drive=[[0.9]], taus=[1]
+    )
+    result = rydberg.export(model, ProductStates.from_bits([[0, 1]] * 2), device="weighted-analog", **QUICK)
+    (sequence,) = result.programs()
+    config = QutipConfig(with_modulation=True, observables=[pulser.backend.Occupation(one_state="r")])
+    wanted = 1 - 2 * np.real(QutipBackendV2(sequence, config=config).run().occupation[-1][-1])
+    assert_allclose(result.outputs["modulated"].ravel(), [wanted] * 2, atol=2e-3)
+    assert "as measured" not in result.summary()
+    assert "The noise is the given one: false_negative 0.1" in result.summary()
+    assert (
+        "leaves out the scatter from a finite number of shots, the channels' bandwidths" in result.summary()
+    )

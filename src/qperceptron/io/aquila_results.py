@@ -1,5 +1,6 @@
 """Results of Aquila and its emulators, as Braket, QuEra and Bloqade save them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -73,8 +74,9 @@ def from_task(task: Mapping[str, Any]) -> Run:
     """The run of one of Bloqade's tasks."""
     task = _unwrapped(task)
     task = {**task, **_unwrapped(task.get("task_data") or task.get("hardware_task"))}
+    result = task.get("task_result_ir")
     run = from_shots(
-        _unwrapped(task.get("task_result_ir")).get("shot_outputs"),
+        _unwrapped(json.loads(result) if isinstance(result, str) else result).get("shot_outputs"),
         _as_braket_program(_unwrapped(task.get("task_ir"))),
         _copies(_unwrapped(task.get("parallel_decoder")).get("mapping", ())),
     )

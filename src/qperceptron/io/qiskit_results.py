@@ -58,8 +58,10 @@ def from_registers(registers: Iterable[tuple[np.ndarray, int]]) -> Iterator[Run]
 
 
 def from_encoded(content: Mapping[str, Any]) -> Iterator[Run]:
-    """The runs of a sampler's result that `RuntimeEncoder` saved, as IBM's downloads are."""
+    """The runs of a result that `RuntimeEncoder` saved, as IBM's downloads are."""
     value = content["__value__"]
+    if content["__type__"] == "Result":
+        return from_experiments(value)
     if "pub_results" in value:
         return (run for pub in value["pub_results"] for run in from_encoded(pub))
     fields = value["data"]["__value__"]["fields"].values()

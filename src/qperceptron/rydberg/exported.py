@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,16 +13,18 @@ from qperceptron.io.files import PathLike, atomic_folder
 from qperceptron.rydberg import braket_format
 from qperceptron.rydberg.devices import Device
 from qperceptron.rydberg.manifest import FILE_NAME, Entry, as_csv
+from qperceptron.rydberg.noise import Noise
 from qperceptron.rydberg.pulser_format import import_pulser
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NOISE_DRAWS = 128
 _MEANINGS = {
     "ideal": "the model without noise",
     "compiled": "the exported program, simulated without noise",
     "modulated": "the same, through the channels' bandwidths",
-    "noisy": "with the noise model, as measured",
+    "noisy": "the program simulated with noise",
 }
 
 
@@ -40,6 +42,7 @@ class Export:
         figure: The atoms and pulses of the first program; None for a circuit.
         predictions: From an estimator, what it predicts from each of `outputs`.
         further_error: The largest gap between compiled and ideal outputs in a sample of the later rows.
+        noise: What the "noisy" outputs were simulated with; None for a circuit.
         names: The file name of each of `texts`.
         manifest: An entry for each row and time, the times running fastest, which names its program.
     """
@@ -52,6 +55,7 @@ class Export:
     figure: Figure | None = field(repr=False)
     predictions: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     further_error: float = 0.0
+    noise: Noise | None = field(default=None, repr=False)
     names: list[str] = field(default_factory=list, repr=False)
     manifest: list[Entry] = field(default_factory=list, repr=False)
 
@@ -83,10 +87,31 @@ class Export:
         return header, lines
 
     def summary(self) -> str:
+        """How many programs there are, and what each column of `comparison` means."""
         where = "" if self.device is None else f" on {self.device.name}, by the {self.route} route"
         meanings = "; ".join(f"{name} is {_MEANINGS[name]}" for name in self.outputs)
         count = f"{self.manifest[-1].row} row(s) need {len(self.texts)} program(s)"
-        return f"{count} for {self.target}{where}. In the table, {meanings}."
+        return f"{count} for {self.target}{where}. In the table, {meanings}.{self._describe_noise()}"
+
+    def _describe_noise(self) -> str:
+        """Which noise the noisy column holds, and what it leaves out."""
+        if self.noise is None or self.device is None:
+            return ""
+        is_default = self.noise == replace(self.device.noise, shots=None)
+        origin = (
+            f"the one stored for {self.device.name}, not a calibration" if is_default else "the given one"
+        )
+        sizes = ", ".join(f"{name} {size:.3g}" for name, size in asdict(self.noise).items() if size)
+        mean = f", averaged over {NOISE_DRAWS} draws" if self.noise.varies else ""
+        left_out = ["the scatter from a finite number of shots"]
+        if "modulated" in self.outputs:
+            left_out.append("the channels' bandwidths")
+        if self.route == "shelving":
+            left_out.append("errors of the pulses that rotate and shelve single atoms")
+        return (
+            f" The noise is {origin}: {sizes or 'none'} (in rad/us, us and um){mean}. "
+            f"It leaves out {', '.join(left_out)}, and every error that is not listed."
+        )
 
     def save(self, folder: PathLike) -> list[Path]:
         """Write the programs, `manifest.csv` and `report.html` to a new or empty folder."""

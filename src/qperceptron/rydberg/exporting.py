@@ -20,7 +20,7 @@ from qperceptron.rydberg import bit_route, manifest, pictures, shelving
 from qperceptron.rydberg.braket_format import braket_json
 from qperceptron.rydberg.compliance import DeviceError, check
 from qperceptron.rydberg.devices import Device, get_device
-from qperceptron.rydberg.exported import Export
+from qperceptron.rydberg.exported import NOISE_DRAWS, Export
 from qperceptron.rydberg.layered import RydbergPerceptron, as_perceptron
 from qperceptron.rydberg.native import NativePerceptron
 from qperceptron.rydberg.noise import QUIET, Noise
@@ -34,7 +34,6 @@ CIRCUIT_TARGETS = ("qasm", "braket-qasm")
 TARGETS = ("braket", "pulser", *CIRCUIT_TARGETS)
 PREVIEW_ROWS = 8
 _FURTHER_ROWS = {"bits": 56, "shelving": 4}  # that are checked against the tolerance, but not shown
-_DRAWS = 128
 _PROGRAM_BYTES = 1 << 17
 _RETRAIN = 'Train for the device from the start: `train --device NAME`, or `QPClassifier(device="NAME")`.'
 
@@ -153,7 +152,7 @@ def _on_device(
             f"and with couplings times tau.{shelving_too} Raise the tolerance, or use the native route. "
             + _RETRAIN
         )
-    return result
+    return replace(result, noise=noise)
 
 
 def _circuits(model: Model, inputs: Any, offsets: Any, all_qubits: bool, target: str) -> Export:
@@ -269,30 +268,40 @@ def _analog(
 ) -> Export:
     n_outputs, on_pulser = ideal.shape[2], device.pulser is not None
     texts: list[str] = []
-    columns: dict[str, list[Any]] = {}
-    crowded = [replace(first := make(0 * rows[0]), filling=jnp.ones(first.n_atoms)) for make in by_time]
-    steps = [
-        [each.choose_steps(bit_route.PREVIEW_TOLERANCE, noise=own) for own in (QUIET, noise)]
-        for each in crowded
-    ]
-    for k, row in enumerate(rows):
-        for make, (count, noisy_count) in zip(by_time, steps, strict=True):
+    previews: list[dict[str, np.ndarray]] = []
+    _, first_rows, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    for k, (row, first) in enumerate(zip(rows, first_rows[places.ravel()], strict=True)):
+        if first < k:  # an earlier row has the same programs
+            same = slice(first * len(by_time), (first + 1) * len(by_time))
+            texts += texts[same]
+            if k < len(ideal):
+                previews += previews[same]
+            continue
+        for make in by_time:
             schedule = make(row)
             sequence = to_pulser(schedule, device) if on_pulser else None
             texts.append(_pulser_json(sequence) if on_pulser else braket_json(schedule, device))
-            if k >= len(ideal):
-                continue
-            densities = {"compiled": schedule.densities(steps=count)}
-            if sequence is not None and any(
-                each.mod_bandwidth for each in sequence.declared_channels.values()
-            ):
-                densities["modulated"] = from_pulser(sequence, modulation=True).densities(steps=count)
-            densities["noisy"] = schedule.densities(noise, key=0, draws=_DRAWS, steps=noisy_count)
-            for name, values in densities.items():
-                columns.setdefault(name, []).append(1 - 2 * np.asarray(values)[-n_outputs:])
-    outputs = {"ideal": ideal} | {name: np.reshape(values, ideal.shape) for name, values in columns.items()}
+            if k < len(ideal):
+                previews.append(_densities(schedule, sequence, noise))
+    outputs = {"ideal": ideal}
+    for name in previews[0]:
+        outputs[name] = np.reshape([1 - 2 * each[name][-n_outputs:] for each in previews], ideal.shape)
     figure = pictures.draw(by_time[0](rows[0]), n_outputs, f"The first program, on {device.name}")
     return Export("pulser" if on_pulser else "braket", route, device, texts, outputs, figure)
+
+
+def _densities(schedule: Schedule, sequence: Any, noise: Noise) -> dict[str, np.ndarray]:
+    """One program's simulated densities, by column. A count of steps holds only for its own schedule."""
+    quiet = {"compiled": schedule}
+    if sequence is not None and any(each.mod_bandwidth for each in sequence.declared_channels.values()):
+        quiet["modulated"] = from_pulser(sequence, modulation=True)
+    densities = {
+        name: each.densities(steps=each.choose_steps(bit_route.PREVIEW_TOLERANCE))
+        for name, each in quiet.items()
+    }
+    steps = schedule.choose_steps(bit_route.PREVIEW_TOLERANCE, noise=noise)
+    densities["noisy"] = schedule.densities(noise, key=0, draws=NOISE_DRAWS, steps=steps)
+    return {name: np.asarray(values) for name, values in densities.items()}
 
 
 def _pulser_json(sequence: Any) -> str:
@@ -309,7 +318,7 @@ def _shelved(
     sequences = [each.sequence(qubits) for qubits in np.asarray(states.amplitudes) for each in by_time]
     compiled = np.reshape(list(map(shelving.emulate, sequences[: ideal.size])), ideal.shape)
     noisy = [
-        replace(each.atoms, noise=noise).expect(states[:PREVIEW_ROWS], key=0, draws=_DRAWS)
+        replace(each.atoms, noise=noise).expect(states[:PREVIEW_ROWS], key=0, draws=NOISE_DRAWS)
         for each in by_time
     ]
     outputs = {"ideal": ideal, "compiled": compiled, "noisy": np.concatenate(noisy, 1)}
