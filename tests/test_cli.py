@@ -77,7 +77,7 @@ def test_later_files_are_read_like_the_training_data(run):
     run("train named.csv -o model --label time")
     assert accuracy("longer.csv") == accuracy("bare.csv") == 1
     assert "does not use: 'run'" in run("predict model longer.csv")[2]
-    assert "has the column 'run'" in run("train named.csv longer.csv -o model --label time")[2]
+    assert "'d', 'run', but named.csv has" in run("train named.csv longer.csv -o model --label time")[2]
 
 
 def test_labels_keep_their_meaning_across_files(run):

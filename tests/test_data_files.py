@@ -96,29 +96,26 @@ def test_columns_for_a_model(read):
     ("content", "options", "message"),
     [
         ("", {}, "empty"),
-        ("a,b,c\n", {}, "no row holds numbers"),
-        (CLEAN.replace("1,1,0", "1,,0"), {}, "line 3, column 'b': the cell is empty"),
+        ("a,b,c\n", {}, "no rows below the header"),
         (BODY.replace("0,0,1", "0,o,1"), {}, "line 1, column 2: 'o' is not"),
         (BODY.replace("0,0,1,slow ramp", "0,0"), {}, "line 1 has 2 cells"),
-        (CLEAN.replace("1,1,0", "1,nan,0"), {}, "line 3, column 'b': 'nan' is not a finite"),
-        (CLEAN.replace("slow ramp", ""), {}, "line 2, column 'phase': the label is missing"),
+        (CLEAN.replace("1,1,0", "1,inf,0"), {}, "line 3, column 'b': 'inf' is not a finite"),
+        ("a,label\n0.5,\n1.5,\n", {}, "line 2, column 'label': the label is missing"),
         (CLEAN + "1,1,0,0,fast\n", {}, "line 5 has 5 cells"),
-        (CLEAN + CLEAN, {}, "line 5, column 'a'"),
         (CLEAN.replace("b", "a"), {}, "2 columns have the name 'a'"),
         ("1,a\n110,b\n", {}, "line 1.*leading zeros"),
         ("0,1,2\n1,1,0\n", {}, "could be data or column numbers"),
         (CLEAN.replace("slow", '"slow'), {}, "line 2, column 'phase': .*a quote is not closed"),
         (CLEAN + "0,0,0,Fast\n", {}, "line 5.*'fast' and 'Fast' differ only in case"),
-        ("0.96,(0.28),a\n", {}, "is not a finite number"),
+        ("0.96,(0.28),a\n1,0,b\n", {}, "line 1, column 2: .* is not a number"),
         ("shot,label\n01x1,a\n0101,a\n", {}, "line 2, column 'shot'"),
         ("01x1,a\n0101,a\n", {}, "line 1, column 1"),
         ("0,1,phase\n" + "1,1,a\n" * 20, {}, "could be data or column numbers"),
-        ("shot,count\n0101,17\n", {}, "each row must be one sample"),
-        ("0 1,1,0,a\n", {}, "'0 1' is not"),
+        ("0 1,1,0,a\n1,1,0,b\n", {}, "'0 1' is not"),
         ("001\n110\n", {}, "only one column"),
         (CLEAN, {"label": "kind"}, "no column 'kind'"),
         (CLEAN, {"like": Layout(2, ["a", "z"])}, "needs a column 'z'"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", {}, "not a text table"),
     ],
 )
 def test_faulty_tables_name_the_place(read, content, options, message):
@@ -144,7 +141,7 @@ def test_edited_tables_give_all_their_rows_or_an_error(read):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"data": BITS}, "`X` and `y`.*it holds data"),
+        ({"shots": BITS, "phase": LABELS}, "`X` and `y`.*it holds shots, phase"),
         ({"y": LABELS}, "must hold `X`"),
         ({"X": BITS, "y": LABELS[:2]}, "each of 3 rows"),
         ({"X": BITS, "X_test": BITS}, "both"),
@@ -156,6 +153,37 @@ def test_faulty_archives_are_named(tmp_path, arrays, message):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(ValueError, match=message):
         read_data(tmp_path / "data.npz")
+
+
+@pytest.mark.parametrize(
+    ("text", "like", "n_rows", "gaps"),
+    [
+        (CLEAN.replace("1,1,0", "1,,0"), None, 3, [[1, 1]]),
+        (CLEAN.replace("1,1,0", "1,nan,0"), None, 3, [[1, 1]]),
+        (",2.5,a\n0.5,1.5,b\n1.5,1.5,a\n", None, 3, [[0, 0]]),
+        ("u,v\n0.0,0.1\n#N/A,0.2\n1.0,0.1\n", Layout(2, ["u", "v"]), 3, [[1, 0]]),
+        ("NA,\n1.5,2.5\n3.5,0.5\n", Layout(2), 3, [[0, 0], [0, 1]]),
+        ("?,NA\n1.5,2.5\n3.5,0.5\n", Layout(2), 3, [[0, 0], [0, 1]]),
+        ("1.5,,0\n2.5,,1\n", Layout(2), 2, [[0, 1], [1, 1]]),
+    ],
+)
+def test_gaps_keep_their_rows_and_columns(read, text, like, n_rows, gaps):
+    X = read(text, like=like).X
+    assert (len(X), np.argwhere(np.isnan(X)).tolist()) == (n_rows, gaps)
+
+
+@pytest.mark.parametrize(
+    ("text", "n_rows", "note"),
+    [
+        (CLEAN + CLEAN, 6, "repeat of the header: line 5"),
+        ("Run,17,,\n" + CLEAN, 3, "a title or a repeat of the header: line 1"),
+        (CLEAN + "0,0,0,\n", 3, "1 row(s) that have no label; the first is line 5"),
+    ],
+)
+def test_a_line_that_is_left_out_is_reported(read, text, n_rows, note):
+    data = read(text)
+    assert len(data) == n_rows
+    assert note in data.notes[0]
 
 
 NUMBERS = "width,count,kind\n1.5,10,a\n0.25,11,b\n-2,100,a\n"
@@ -221,17 +249,13 @@ def test_counters_and_comments_are_not_features(read, text):
 @pytest.mark.parametrize(
     ("text", "like", "message"),
     [
-        ("u,v\n0.0,0.1\n#N/A,0.2\n1.0,0.1\n", Layout(2, ["u", "v"]), "line 3, column 'u': '#N/A'"),
+        ("u,v\n0.0,0.1\n#REF!,0.2\n1.0,0.1\n", Layout(2, ["u", "v"]), "line 3, column 'u': '#REF!'"),
         ("#DIV/0!,1.5,a\n" + ROWS, None, "line 1, column 1"),
-        ("target,mass,length\nEUR,kg,cm\n1.5,2.5,3.5\n", None, "lines 1 and 2 could both be the header"),
+        ("target,mass,length\nEUR,kg,cm\n1.5,2.5,3.5\n", None, "line 2, column 'mass': 'kg' is not a number"),
         ("41,0.0,0.1\n", Layout(2, ["u", "v"], bit_strings=[], skipped=[0]), "Add a header"),
-        ("NA,\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1"),
-        ("?,NA\n1.5,2.5\n3.5,0.5\n", Layout(2), "line 1, column 2"),
-        ("1.5,,0\n2.5,,1\n", Layout(2), "line 1, column 2: the cell is empty"),
-        (",2.5,a\n" + ROWS, None, "line 1, column 1: the cell is empty"),
         ("2020,2019,region\n" + ROWS, None, "could be data or column numbers"),
         (
-            "x,price\n0.5,?\n" + "".join(f"0.5,{k}\n" for k in range(30)),
+            "x,price\n0.5,x\n" + "".join(f"0.5,{k}\n" for k in range(30)),
             None,
             "line 2, column 'price': '.' is not",
         ),

@@ -86,7 +86,7 @@ def test_damage_anywhere_gives_an_error_or_the_same_model(classifier, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"version": 3}}, "version 3.*Upgrade"),
+        ({"header": {"version": 4}}, "version 4.*Upgrade"),
         ({"header": {"format": "other"}}, "not a qperceptron model"),
         ({"header": {"encoding": "waves"}}, "damaged.*waves"),
         ({"model/drive": None}, "damaged.*model/drive"),

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qperceptron import analysis, datasets, io, learn, protocols, rydberg
+    from qperceptron import analysis, data, datasets, io, learn, protocols, rydberg
     from qperceptron.learn import QPClassifier, QPRegressor, QPReservoir, load
     from qperceptron.limits import TooLargeError
     from qperceptron.model import (
@@ -32,6 +32,7 @@ __all__ = [
     "SymmetricStates",
     "TooLargeError",
     "analysis",
+    "data",
     "datasets",
     "io",
     "learn",

@@ -5,6 +5,7 @@ import gc
 import io
 import logging
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,8 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_BY_DATA = "follows the data"
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by `train`.")]
-_FILES = ".npz files, CSV tables or JSON shots; their rows are joined. NAME=FILE labels a file's rows NAME."
+_FILES = "Tables, arrays or JSON shots, or - for standard input. NAME=FILE labels a file's rows NAME."
 DataFiles = Annotated[list[str], Argument(metavar="DATA...", help=_FILES)]
 Tool = Annotated[
     str | None, Option(help="braket, pulser or qiskit: what wrote counts by bit string.", show_default=False)
@@ -45,12 +47,28 @@ Label = Annotated[
     str | None,
     Option(help="A table's label column, by name or number.", show_default="one called label, else the last"),
 ]
+Roles = Annotated[
+    list[str] | None,
+    Option(
+        "--role",
+        metavar="COLUMN=ROLE",
+        help="Make a column a feature, category, bit string or weight, or ignored; repeat for several.",
+        show_default=_BY_DATA,
+    ),
+]
+Header = Annotated[
+    bool | None,
+    Option("--header/--no-header", help="Whether tables name their columns.", show_default=_BY_DATA),
+]
+KeepDefects = Annotated[bool, Option("--keep-defects", help="Keep wrongly loaded shots; an empty site is 0.")]
+ProjectStates = Annotated[
+    bool, Option("--project-states", help="Take the nearest valid states to rounded or measured ones.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _EXPERIMENTS = (
     "activation, universality, tangent-kernel, scrambling, overlap, energy, witness, metrology, phases, "
     "entanglement, invariant-entanglement, approximation, rydberg, scaling."
 )
-_BY_DATA = "follows the data"
 _EXPORT_FOLDER = Path("export")
 _RESULTS_FOLLOW = "\0"  # no file has this name
 
@@ -70,6 +88,23 @@ def _results(paths: list[str] | None, programs: Path | None, tool: str | None) -
     if paths is None and programs is not None:
         raise ValueError("--programs goes only with --measured.")
     return None if paths is None else Results(paths, programs or _EXPORT_FOLDER, tool)
+
+
+def _pairs(arguments: list[str], usage: str) -> dict[str, str]:
+    if wrong := [argument for argument in arguments if "=" not in argument]:
+        raise ValueError(f"Write {usage}, not {wrong[0]!r}.")
+    return dict(argument.rpartition("=")[::2] for argument in arguments)
+
+
+def _roles(arguments: list[str] | None) -> dict[str, str]:
+    return _pairs(arguments or [], "--role COLUMN=ROLE")
+
+
+def _class_weights(arguments: list[str]) -> str | dict[str, float]:
+    if arguments == ["balanced"]:
+        return "balanced"
+    pairs = _pairs(arguments, "--class-weight balanced, or --class-weight LABEL=WEIGHT")
+    return {label: float(weight) for label, weight in pairs.items()}
 
 
 def _print_version(asked: bool) -> None:
@@ -100,13 +135,26 @@ def train(
         str, Option(help="classification, regression, or auto to tell from the labels.")
     ] = "auto",
     label: Label = None,
+    role: Roles = None,
+    header: Header = None,
     tool: Tool = None,
+    keep_defects: KeepDefects = False,
+    project_states: ProjectStates = False,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Write plots, baselines and an unentangled control.")
     ] = None,
     test_fraction: Annotated[
-        float, Option(min=0, max=0.9, help="The share of rows held out, if the data has no test arrays.")
-    ] = 0.2,
+        float | None,
+        Option(min=0, max=0.9, help="The share of rows held out, without test arrays.", show_default="0.2"),
+    ] = None,
+    cv: Annotated[
+        int | None,
+        Option(min=2, metavar="K", help="Score by K-fold cross-validation, and train on all rows."),
+    ] = None,
+    refit: Annotated[bool, Option("--refit", help="After scoring, train again on all rows.")] = False,
+    class_weight: Annotated[
+        list[str] | None, Option(help="balanced, or LABEL=WEIGHT; repeat for several.", show_default=False)
+    ] = None,
     layers: Annotated[int | None, Option(min=1, help="Number of layers.", show_default=_BY_DATA)] = None,
     outputs: Annotated[
         int | None, Option(min=1, help="Number of output qubits.", show_default=_BY_DATA)
@@ -136,8 +184,9 @@ def train(
         float, Option(min=0, max=0.9, help="The share of training rows that decide when to stop early.")
     ] = 0.0,
     patience: Annotated[
-        int, Option(min=1, help="Epochs without a better validation loss before stopping.")
-    ] = 20,
+        int | None,
+        Option(min=1, help="Epochs without a better validation loss before stopping.", show_default="20"),
+    ] = None,
     reservoir: Annotated[bool, Option("--reservoir", help="Train only the readout, in closed form.")] = False,
     shots: Annotated[int | None, Option(min=1, help="Train with this many shots for each circuit.")] = None,
     gradient: Annotated[
@@ -154,6 +203,8 @@ def train(
     """Train a model, save it, and print its held-out score beside classical baselines."""
     from qperceptron.cli import inputs, training
 
+    if patience and not validation_fraction:
+        raise ValueError("--patience would have no effect: it needs a --validation-fraction.")
     settings = {
         "n_layers": layers,
         "n_outputs": outputs,
@@ -165,7 +216,7 @@ def train(
         "epochs": epochs,
         "batch_size": batch_size,
         "validation_fraction": validation_fraction,
-        "patience": patience,
+        "class_weight": _class_weights(class_weight or []),
         "precision": precision,
         "n_qubits": qubits,
         "measure": measure,
@@ -178,8 +229,22 @@ def train(
         "checkpoint": checkpoint,
         "random_state": seed,
     }
-    request = inputs.Request(data, label, tool, encoding, task, test_fraction, seed)
-    training.train(request, settings, output, report, as_json)
+    if patience:
+        settings["patience"] = patience
+    request = inputs.Request(
+        data,
+        label,
+        tool,
+        _roles(role),
+        header,
+        keep_defects,
+        project_states,
+        encoding,
+        task,
+        test_fraction,
+        seed,
+    )
+    training.train(request, settings, training.Outputs(output, report, as_json, cv, refit))
 
 
 @app.command()
@@ -187,16 +252,19 @@ def predict(
     model: Model,
     data: DataFiles,
     label: Label = None,
+    role: Roles = None,
+    header: Header = None,
     tool: Tool = None,
+    keep_defects: KeepDefects = False,
+    project_states: ProjectStates = False,
     measured: Measured = False,
     programs: Programs = None,
 ) -> None:
     """Write each row's prediction, and any class probabilities, to standard output as CSV."""
     from qperceptron.cli import commands, inputs
 
-    commands.predict(
-        model, inputs.Request(data, label, tool), _results(data if measured else None, programs, tool)
-    )
+    request = inputs.Request(data, label, tool, _roles(role), header, keep_defects, project_states)
+    commands.predict(model, request, _results(data if measured else None, programs, tool))
 
 
 @app.command(cls=_DataThenResults)
@@ -204,7 +272,11 @@ def evaluate(
     model: Model,
     data: DataFiles,
     label: Label = None,
+    role: Roles = None,
+    header: Header = None,
     tool: Tool = None,
+    keep_defects: KeepDefects = False,
+    project_states: ProjectStates = False,
     measured: Measured = False,
     programs: Programs = None,
     as_json: Json = False,
@@ -218,7 +290,8 @@ def evaluate(
         data, paths = data[:split], data[split + 1 :]
         if not data or not paths:
             raise ValueError("Give the labelled rows, then the results: MODEL DATA --measured RESULTS...")
-    commands.evaluate(model, inputs.Request(data, label, tool), as_json, _results(paths, programs, tool))
+    request = inputs.Request(data, label, tool, _roles(role), header, keep_defects, project_states)
+    commands.evaluate(model, request, as_json, _results(paths, programs, tool))
 
 
 @app.command()
@@ -239,12 +312,17 @@ def export(
         float, Option(help="Refuse if a compiled <Z> is further from the ideal one.")
     ] = 0.05,
     label: Label = None,
+    role: Roles = None,
+    header: Header = None,
     tool: Tool = None,
+    keep_defects: KeepDefects = False,
+    project_states: ProjectStates = False,
 ) -> None:
     """Write the rows' programs and a manifest, with a picture, and the ideal, compiled and noisy outputs."""
     from qperceptron.cli import commands, inputs
 
-    commands.export(model, inputs.Request(data or [], label, tool), target, device, output, tolerance)
+    request = inputs.Request(data or [], label, tool, _roles(role), header, keep_defects, project_states)
+    commands.export(model, request, target, device, output, tolerance)
 
 
 @app.command()
@@ -303,7 +381,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     logging.getLogger("jax._src.callback").disabled = True  # it repeats an error as a traceback
     try:
-        with stopping_promptly():
+        with stopping_promptly(), warnings.catch_warnings():
+            # The commands give these as notes.
+            warnings.filterwarnings("ignore", ".*(empty cell|outside the training range)")
             app(prog_name="qperceptron")
     except (ValueError, OSError, MemoryError) as error:
         named = isinstance(error, OSError) and error.filename is not None

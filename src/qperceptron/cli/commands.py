@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from qperceptron.cli.inputs import Request, read_for_model
 from qperceptron.cli.measured import Results, with_gaps
-from qperceptron.cli.output import note, print_csv, print_table, with_error
-from qperceptron.io.cells import as_cell
+from qperceptron.cli.output import describe_assumptions, note, print_csv, print_table, with_error
+from qperceptron.io.cells import as_cell, printable
 from qperceptron.io.files import atomic_write, check_new_folder, read_arrays
 from qperceptron.learn import QPClassifier, load
-from qperceptron.learn.labels import confusion
+from qperceptron.learn.estimator import QPEstimator
+from qperceptron.learn.scores import wilson_interval
+from qperceptron.learn.trials import OURS, Trial, shots_assumed
 from qperceptron.model.states import z_signs
 
 _ALL_STRINGS_UP_TO = 6
@@ -30,7 +31,7 @@ def predict(model: Path, request: Request, results: Results | None) -> None:
     rows: Iterable[list[Any]]
     if isinstance(estimator, QPClassifier):
         names = [as_cell(name) for name in estimator.classes_]
-        header = ["prediction", *(f"p({name})" for name in estimator.classes_)]
+        header = ["prediction", *(f"p({printable(name)})" for name in estimator.classes_)]
         chances = estimator.predict_proba_from(values)
         rows = (
             [names[k], *(f"{p:.6g}" for p in row.tolist())]
@@ -48,40 +49,60 @@ def predict(model: Path, request: Request, results: Results | None) -> None:
 def evaluate(model: Path, request: Request, as_json: bool, results: Results | None = None) -> None:
     estimator = load(model)
     data = read_for_model(estimator, request, needs_labels=True)
-    assert data.y is not None
     result: dict[str, Any] = {"encoding": estimator.encoding_}
     if results:
         measured = results.read_back(estimator, data.X)
-        truth, predicted = data.y[measured.rows], estimator.predict_from(measured.values)
+        data, predicted = data[measured.rows], estimator.predict_from(measured.values)
         result["shots"] = int(measured.shots.min())
         result["missing_rows"] = (np.setdiff1d(np.arange(measured.n_rows), measured.rows) + 1).tolist()
     else:
-        truth, predicted = data.y, estimator.predict(data.X)
-    result["rows"] = len(truth)
-    if not as_json:
-        note(f"Encoding: {estimator.encoding_}, as in the model.")
-    if not isinstance(estimator, QPClassifier):
-        if len(truth) < 2:
-            raise ValueError("R2 needs at least two rows.")
-        r2 = float(r2_score(truth, predicted))
-        print(json.dumps({"r2": r2, **result}) if as_json else f"R2 on {len(truth)} rows: {r2:.4f}")
-        return
-    classes, counts = (
-        estimator.classes_.tolist(),
-        confusion(estimator.classes_, truth, predicted),
-    )
-    accuracy = float(counts.trace() / len(truth))
+        predicted, result["shots_assumed"] = estimator.predict(data), shots_assumed(estimator)
+    rows = data.shot_rows()
+    trial = Trial(data.labels[rows], {OURS: predicted[rows]}, getattr(estimator, "classes_", None))
+    if trial.classes is None and len(rows) < 2:
+        raise ValueError("R2 needs at least two rows.")
+    n_seen = _note_training_rows(estimator, trial, estimator.was_trained_on(data)[rows])
+    score, result = trial.score(), result | {"rows": len(rows), "rows_trained_on": n_seen}
     if as_json:
-        print(
-            json.dumps(
-                {"accuracy": accuracy, **result, "classes": classes, "confusion": counts.tolist()},
-                default=str,
-            )
-        )
+        if trial.classes is not None:
+            result |= {
+                "interval": wilson_interval(score, len(rows)),
+                "balanced_accuracy": trial.balanced_score(),
+            }
+            result |= {"classes": trial.classes.tolist(), "confusion": trial.confusion().tolist()}
+        print(json.dumps({"r2" if trial.classes is None else "accuracy": score, **result}, default=str))
+        return
+    note(f"Encoding: {estimator.encoding_}, as in the model.")
+    if trial.classes is None:
+        print(f"R2 on {len(rows)} rows: {score:.4f}")
     else:
-        print(f"Accuracy on {len(truth)} rows: {with_error(accuracy, len(truth))} (one standard error)")
+        print(f"Accuracy on {len(rows)} rows: {with_error(score, len(rows))}, with its 95% interval")
+        counts, classes = trial.confusion(), trial.classes.tolist()
+        majority = counts.sum(1).max() / len(rows)
+        print(f"Balanced accuracy: {trial.balanced_score():.4f}. The largest class holds {majority:.4f}.")
         lines = ([name, *row] for name, row in zip(classes, counts, strict=True))
         print_table(["True class", *(f"Predicted {name}" for name in classes)], lines)
+    if not results:
+        print(describe_assumptions(shots_assumed(estimator)))
+
+
+def _note_training_rows(estimator: QPEstimator, trial: Trial, is_seen: np.ndarray) -> int | None:
+    """Say how many of the rows the model was trained on, and return that number if the model knows it."""
+    if not len(estimator.row_hashes_):
+        note("This model has no record of its training rows. If any are among these, the score flatters it.")
+        return None
+    if n_seen := int(is_seen.sum()):
+        sentence = f"{n_seen} of {len(is_seen)} rows equal rows that the model was trained on"
+        if estimator.encoding_ == "bits":
+            note(
+                f"{sentence}. Shots repeat by chance; but if these are the same shots, the score flatters it."
+            )
+        elif len(is_seen) - n_seen > 1:
+            others = Trial(trial.truth[~is_seen], {OURS: trial.predictions[OURS][~is_seen]}, trial.classes)
+            note(f"{sentence}, so the score flatters it. On the others it is {others.score():.4f}.")
+        else:
+            note(f"{sentence}, so the score flatters it.")
+    return n_seen
 
 
 def export(

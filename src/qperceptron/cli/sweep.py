@@ -11,27 +11,42 @@ from typing import Any
 import numpy as np
 
 from qperceptron.cli import sweep_table
-from qperceptron.cli.inputs import Request, TrainingData, read_training_data, split_argument
+from qperceptron.cli.inputs import Request, TrainingData, read_training_data
 from qperceptron.cli.output import note, print_table
 from qperceptron.cli.training import make_estimator
+from qperceptron.data.reading import split_argument
 from qperceptron.io.cells import as_cell
 from qperceptron.io.files import check_writable
 from qperceptron.learn import QPClassifier, workers
 from qperceptron.learn.batches import digest
-from qperceptron.learn.training import check_optimizer
+from qperceptron.learn.settings import check_all_act
 from qperceptron.rydberg import Device, Noise, get_device
 
 MAX_RUNS = 100_000
 _READING = {
     "data": list,
     "label": str,
+    "roles": dict,
+    "header": bool,
     "tool": str,
+    "keep_defects": bool,
+    "project_states": bool,
     "encoding": str,
     "task": str,
     "test_fraction": float,
     "seeds": list,
 }
-_NOT_SETTINGS = ("encoding", "random_state", "model", "checkpoint", "warm_start", "parallel", "verbose")
+_NOT_SETTINGS = (
+    "encoding",
+    "roles",
+    "project_states",
+    "random_state",
+    "model",
+    "checkpoint",
+    "warm_start",
+    "parallel",
+    "verbose",
+)
 
 
 @dataclass(frozen=True)
@@ -52,11 +67,13 @@ def sweep(path: Path, table: Path, jobs: int | None, scheduler: str | None) -> N
     data = read_training_data(plan.request)
     if data.test is None:
         raise ValueError("A sweep needs held-out rows: raise `test_fraction`.")
+    if data.train.weights is not None:
+        raise ValueError("A sweep takes no weights but counts of shots. Give that column the role `ignored`.")
     arrays = data.train.X, data.train.y, data.test.X, data.test.y
     fingerprint = [digest(arrays[:2]), digest(arrays[2:]), data.encoding, data.is_regression]
     runs = {_name(fingerprint, plan.loaded(settings)): settings for settings in plan.runs}
     waiting = {
-        name: _checked(data, plan.loaded(settings))
+        name: _checked(data, plan.loaded(settings) | {"project_states": plan.request.project_states})
         for name, settings in runs.items()
         if name not in rows or rows[name].get("error")
     }
@@ -97,7 +114,7 @@ def _checked(data: TrainingData, settings: dict[str, Any]) -> Any:
         settings = settings | {"noise": Noise.from_dict(noise)}
     estimator = make_estimator(data, settings)
     estimator._check_settings()
-    check_optimizer(estimator.optimizer)
+    check_all_act(estimator.get_params(deep=False), data.encoding)
     return estimator
 
 

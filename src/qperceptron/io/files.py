@@ -78,10 +78,16 @@ def read_json(path: PathLike) -> Any:
         raise ValueError(f"{path} is not valid JSON: {error}.") from None
 
 
+def array_names(path: PathLike, kind: str) -> list[str]:
+    """The names in an .npz archive. `kind` is what errors call the file."""
+    with Path(path).open("rb") as file, blaming(f"{path} is damaged, or is not {kind}"):
+        return [name.removesuffix(".npy") for name in zipfile.ZipFile(file).namelist()]
+
+
 def read_arrays(path: PathLike, kind: str, names: tuple[str, ...] | None = None) -> dict[str, np.ndarray]:
     """The arrays of an .npz archive, or those among `names`. `kind` is what errors call the file."""
     with Path(path).open("rb") as file:
-        with _blaming(f"{path} is damaged, or is not {kind}"):
+        with blaming(f"{path} is damaged, or is not {kind}"):
             archive = zipfile.ZipFile(file)
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         wanted = {name: member for name, member in members.items() if names is None or name in names}
@@ -91,7 +97,7 @@ def read_arrays(path: PathLike, kind: str, names: tuple[str, ...] | None = None)
         arrays = {}
         for name, member in wanted.items():
             with (
-                _blaming(f"Cannot read `{name}` in {path}, which may be damaged"),
+                blaming(f"Cannot read `{name}` in {path}, which may be damaged"),
                 archive.open(member) as stream,
             ):
                 arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
@@ -101,8 +107,8 @@ def read_arrays(path: PathLike, kind: str, names: tuple[str, ...] | None = None)
 
 
 @contextmanager
-def _blaming(message: str) -> Iterator[None]:
-    # On damaged bytes, zipfile, zlib and NumPy's header parser raise a dozen kinds of exception.
+def blaming(message: str) -> Iterator[None]:
+    """On damaged bytes, the libraries that read files raise a dozen kinds of exception. Make them one."""
     try:
         yield
     except Exception as error:

@@ -43,6 +43,7 @@ def check_native(settings: dict[str, Any]) -> None:
     """Refuse what the native route would ignore."""
     given = [name for name in ("n_layers", "n_qubits") if settings[name] is not None]
     given += ["taus"] * (settings["taus"] is not None and np.size(settings["taus"]) > 1)
+    given += [] if settings["entangled"] else ["entangled"]
     given += ["model"] * (not isinstance(settings["model"], NativePerceptron | None))
     if given:
         raise DeviceError(

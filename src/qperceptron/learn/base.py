@@ -1,6 +1,8 @@
 """What every estimator does with rows of data: check them, encode them, and run a model on them."""
 
-from dataclasses import KW_ONLY, dataclass
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import jax
@@ -10,19 +12,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from qperceptron import engines
 from qperceptron.compiling import jit
-from qperceptron.io import Layout
-from qperceptron.learn import encodings
+from qperceptron.data import Data, DataWarning, Layout
+from qperceptron.data.frames import from_frame, is_table
+from qperceptron.learn import encodings, settings
 from qperceptron.learn.batches import distinct_rows
 from qperceptron.learn.observing import MEASURES, Model, Observer, core
+from qperceptron.learn.samples import Samples
 from qperceptron.model import Perceptron, Reuploading
 from qperceptron.model.arrays import check_count, map_in_batches
 from qperceptron.model.splitting import planned_for_now
+from qperceptron.model.states import converted_states
 from qperceptron.rydberg.native import NativePerceptron
 
 PRECISIONS = {"double": np.float64, "single": np.float32}
 _PREDICTION_AMPLITUDES = 1 << 22
 _PREDICTION_ROWS = 1024
 _LEAST_ROWS = 256  # where rows are cheap, fewer would only add compilations
+_FAR_OUTSIDE = 0.25  # of a column's range. New rows often lie a little outside it
 
 _observe = jit(Observer.__call__)
 
@@ -40,6 +46,8 @@ class QPBase(BaseEstimator):
     precision: str = "double"
     engine: str = "auto"
     random_state: Any = None
+    roles: Mapping[str, str] | None = None
+    project_states: bool = False
 
     def expectations(self, X: Any, *, shots: int | None = None, seed: int = 0) -> np.ndarray:
         """What the readout sees, shape `(rows, times, values)`: by default, <Z> of each output.
@@ -70,11 +78,16 @@ class QPBase(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return self.encoder_.n_columns
+        return len(self.layout_.categories or ()) or self.encoder_.n_columns
 
-    def _remember(self, model: Model, encoder: encodings.Encoder, measure: str, X: Any) -> None:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _remember(self, model: Model, encoder: encodings.Encoder, measure: str, layout: Layout) -> None:
         self.model_, self.encoder_, self.measure_ = jax.tree.map(np.array, model), encoder, measure
-        self.layout_ = Layout(columns=_column_names(X))
+        self.layout_ = encoder.completed(layout)
 
     def _run(
         self, model: Model, encoder: encodings.Encoder, observer: Observer, source: Any, seed: int = 0
@@ -95,32 +108,63 @@ class QPBase(BaseEstimator):
             model = planned_for_now(model)
             return map_in_batches(run, len(source), limit, least=_LEAST_ROWS * is_cheap)
 
-    def _read_rows(self, X: Any) -> Any:
-        """Checked rows for the fitted model. Named columns are matched by name."""
-        check_is_fitted(self)
-        names, wanted = _column_names(X), self.layout_.columns
-        if names is not None and wanted is not None:
-            if missing := [name for name in wanted if name not in names]:
-                raise ValueError(f"The model was trained with a column {missing[0]!r}, which `X` lacks.")
-            X = X[[X.columns[names.index(name)] for name in wanted]]
-        return self.encoder_.check(X, type(self).__name__)
+    def _as_data(self, X: Any, y: Any = None, *, is_new: bool = False) -> Data:
+        """Any rows in the one container. Unless the model `is_new`, columns are matched to its own."""
+        like = None
+        if not is_new:
+            check_is_fitted(self)
+            like = self.layout_
+        if isinstance(X, Data):
+            if like is not None:
+                X.check_read_like(like)
+            return X if y is None else replace(X, y=y)
+        X = converted_states(X, self.encoder_.width if like else getattr(self.model, "n_inputs", None))
+        has_categories = like and like.categories and np.shape(X)[1:] == (len(like.categories),)
+        if not is_table(X) and not has_categories:
+            if is_new and self.roles:
+                raise ValueError("`roles` would have no effect: `X` is not a DataFrame. Leave it out.")
+            return Data(X, y)
+        data = from_frame(X, y, self.roles or {}, like, reads_bits=self.encoding not in encodings.OF_TABLES)
+        _warn(data.notes)
+        if is_new and (
+            left_out := [
+                f"{c} ({why})" for c, role, why in data.layout.roles or () if why and role == "ignored"
+            ]
+        ):
+            _warn([f"These columns are left out: {', '.join(left_out)}. `roles` can keep them."])
+        return replace(data, y=y)
 
-    def _new_rows(self, X: Any) -> tuple[str, Any]:
+    def _read_rows(self, X: Any) -> Any:
+        """Checked rows for the fitted model."""
+        data = self._as_data(X)
+        with data.naming_rows():
+            source = self.encoder_.check(data.X, type(self).__name__, self.project_states)
+        _warn(self.encoder_.remarks(source, _FAR_OUTSIDE))
+        return source
+
+    def _new_rows(self, data: Data) -> tuple[str, Any]:
         """The encoding, and the checked rows."""
         encoding = self.encoding
-        if encoding == "auto":
-            takes_features = (
-                isinstance(self.model, Reuploading) or getattr(self.model, "carrier", "filling") != "filling"
-            )
-            encoding = "features" if takes_features else encodings.infer_encoding(X)
-        n_inputs = getattr(self.model, "n_inputs", None) if encoding in ("bits", "states") else None
+        if encoding == "auto" and (
+            isinstance(self.model, Reuploading) or getattr(self.model, "carrier", "filling") != "filling"
+        ):
+            encoding = "features"
+        n_inputs = getattr(self.model, "n_inputs", None)
+        with data.naming_rows():
+            encoding, source = encodings.encode_new(data, encoding, n_inputs, self.project_states)
         if isinstance(self.model, Reuploading | NativePerceptron):
             wanted = "bits" if getattr(self.model, "carrier", None) == "filling" else "features"
             if encoding != wanted:
                 raise ValueError(
                     f"This {type(self.model).__name__} takes the encoding {wanted!r}, not {encoding!r}."
                 )
-        return encoding, encodings.encode_inferred(X, encoding, self.encoding == "auto", n_inputs)
+        settings.check_all_act(self.get_params(deep=False), encoding)
+        return encoding, source
+
+    def _fit_encoder(self, encoding: str, samples: Samples, for_native: bool) -> encodings.Encoder:
+        encoder = encodings.Encoder.fit(encoding, samples, for_native)
+        _warn(encoder.remarks(samples.source, None))
+        return encoder
 
     def _check_settings(self) -> None:
         if self.precision not in PRECISIONS:
@@ -154,6 +198,6 @@ class QPBase(BaseEstimator):
         )
 
 
-def _column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", ()))
-    return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
+def _warn(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        warnings.warn(remark, DataWarning, stacklevel=4)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from qperceptron.learn import moments
 from qperceptron.learn.batches import distinct_rows
-from qperceptron.learn.encodings import OF_TABLES, encode
+from qperceptron.learn.encodings import OF_TABLES, encode_split
 from qperceptron.learn.labels import as_labels, find_classes
 from qperceptron.limits import check_fits
 from qperceptron.model import ProductStates
@@ -135,7 +135,7 @@ def compare(
     # scikit-learn's models are slow to import, and `predict` does not need them.
     from sklearn.metrics import r2_score
 
-    known, new = encode(X_train, encoding), encode(X_test, encoding)
+    known, new = encode_split(X_train, X_test, encoding)
     weights = np.ones(len(known)) if sample_weight is None else np.asarray(sample_weight, float)
     counts = np.ones(len(new)) if test_weight is None else np.asarray(test_weight, float)
     comparison, predictions = Comparison(), {}

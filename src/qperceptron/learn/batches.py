@@ -64,6 +64,18 @@ def digest(data: Sequence[Any]) -> str:
     return total.hexdigest()
 
 
+def row_hashes(source: Any) -> np.ndarray:
+    """64 bits for each row or state, as rounded to single precision. Model files hold them."""
+    (array,) = jax.tree.leaves(source)
+    hashes = np.empty(len(array), np.uint64)
+    for rows in chunks(len(array), max(1, (1 << 18) // array[0].size)):
+        with np.errstate(over="ignore"):  # adding zero makes one value of 0 and -0
+            values = np.asarray(array[rows]).astype("<c8" if np.iscomplexobj(array) else "<f4", "C") + 0
+        digests = (hashlib.sha256(row).digest()[:8] for row in values)
+        hashes[rows] = np.frombuffer(b"".join(digests), "<u8")
+    return hashes
+
+
 def distinct_rows(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One index for each different row of the arrays side by side, and each row's number among those.
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from qperceptron.learn.estimator import SETTINGS, QPEstimator
 from qperceptron.learn.labels import as_labels, find_classes
 from qperceptron.learn.readouts import Readout, check_kind
-from qperceptron.learn.samples import as_weights
+from qperceptron.learn.samples import Samples, as_weights
 
 
 @dataclass(repr=False, eq=False)
@@ -26,7 +26,7 @@ class QPClassifier(ClassifierMixin, QPEstimator):
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
         encoding_: The encoding used.
-        layout_: The columns of the training data, which later tables are matched to.
+        layout_: The training data's columns and their roles, which later tables are matched to.
         model_: The trained model: a `Perceptron`, or for "features" a `Reuploading`.
         readout_: The trained `Readout`.
         loss_curve_: The mean training loss in each epoch, weight decay included.
@@ -45,29 +45,26 @@ class QPClassifier(ClassifierMixin, QPEstimator):
     readout: str = "softmax"
     class_weight: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on the rows of `X`, with one label of any type for each.
 
         For "bits", `X` is zeros and ones `(rows, sites)`, or bit strings. For "states", it is state vectors
         `(rows, 2**N)`, product states `(rows, N, 2)`, density matrices `(rows, 2**N, 2**N)` or
-        `MatrixProductStates`. Otherwise it is numbers `(rows, columns)`.
+        `MatrixProductStates`. Otherwise it is numbers `(rows, columns)`, in which NaN is a gap, or a
+        DataFrame, which may hold categories too. The `Data` from `io.read_data` brings its own labels.
         """
-        encoding, source = self._training_rows(X)
-        labels = as_labels(y, len(source))
+        data, encoding, source = self._training_rows(X, y)
+        labels = as_labels(data.y, len(source))
         if getattr(y, "ndim", 1) == 2 and encoding == "features":
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
         classes, indices = self._known_classes(labels) if self._is_warm() else find_classes(labels)
-        weights = as_weights(sample_weight, len(labels))
-        weights = weights * self._class_weights(classes, np.bincount(indices, weights, len(classes)))[indices]
-        self._fit(
-            X,
-            encoding,
-            self._tidied(encoding, source, indices, as_weights(weights, len(labels))),
-            self.readout,
-            len(classes),
-        )
+        samples = Samples.of(data, source, indices, sample_weight)
+        totals = np.bincount(samples.targets, samples.weights, len(classes))
+        weights = samples.weights * self._class_weights(classes, totals)[samples.targets]
+        samples = self._tidied(encoding, replace(samples, weights=as_weights(weights, len(samples))))
+        self._fit(data, encoding, samples, self.readout, len(classes))
         self.classes_ = classes
         return self
 
@@ -92,9 +89,9 @@ class QPClassifier(ClassifierMixin, QPEstimator):
         """The readout's scores squashed into (-1, 1), shape `(rows, scores)`: the papers' output y."""
         return self._scores(self.expectations(X), Readout.activations)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows whose label is predicted."""
-        predicted = self.predict(X)
+        predicted, y, sample_weight = self._scored(X, y, sample_weight)
         labels = as_labels(y, len(predicted))
         if not set(labels.tolist()) & set(self.classes_.tolist()):
             raise ValueError(

@@ -85,10 +85,10 @@ def plan(problem: Problem, settings: dict[str, Any]) -> Plan:
         chosen = replace(chosen, measure=UNCOUPLED if is_wide else "qubits")
     if settings.get("shots"):
         chosen = replace(chosen, gradient="shift", decays=(), steps=min(chosen.steps, 100))
-    if settings.get("gradient") == "spsa":
-        chosen = replace(chosen, learning_rate=0.03, decays=(), steps=3000)
     if settings.get("optimizer", "adam") != "adam":
         chosen = replace(chosen, learning_rate=0.3)
+    if settings.get("gradient") == "spsa":
+        chosen = replace(chosen, learning_rate=0.03, decays=(), steps=3000)
     given: dict[str, Any] = {name: settings[name] for name in vars(chosen) if settings.get(name) is not None}
     chosen = replace(replace(chosen, **given), encoding=problem.encoding, route=problem.route)
     return (

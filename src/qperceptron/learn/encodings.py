@@ -1,19 +1,23 @@
 """From rows of data to a model's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from qperceptron.io.cells import bits_of, number
-from qperceptron.learn.batches import Selection
+from qperceptron.data import Data, Layout
+from qperceptron.data.frames import from_frame, is_table
+from qperceptron.io.cells import bits_of
+from qperceptron.learn import ambiguities
+from qperceptron.learn.batches import Selection, chunks
 from qperceptron.learn.samples import Samples
-from qperceptron.learn.scaling import Scaling
+from qperceptron.learn.scaling import Ranges, Scaling
+from qperceptron.learn.tomography import normalised, projected
 from qperceptron.model import DensityMatrices, MatrixProductStates, ProductStates, States, SymmetricStates
 from qperceptron.model.arrays import as_array, as_numbers
-from qperceptron.model.states import as_states, count_inputs, is_register, weights, with_quimb_converted
+from qperceptron.model.states import as_states, converted_states, count_inputs, is_register, weights
 
 OF_TABLES = ("features", "angle", "amplitude")
 ENCODINGS = ("bits", "states", *OF_TABLES)
@@ -34,43 +38,109 @@ class Encoder:
     gives_products: bool
     for_native: bool
     scaling: Scaling | None
+    ranges: Ranges | None = None  # model files before version 3 have none
 
     @classmethod
     def fit(cls, encoding: str, samples: Samples, for_native: bool) -> "Encoder":
-        source, scaling = samples.source, None
+        source, scaling, ranges = samples.source, None, None
         width = source.shape[1] if encoding in OF_TABLES else count_inputs(source)
-        if encoding == "amplitude":
-            width = max(1, (width - 1).bit_length())
-        elif encoding in OF_TABLES:
-            rows, is_ranged = Selection(source, samples.rows), for_native or encoding == "angle"
-            scaling = Scaling.unit_range(rows) if is_ranged else Scaling.standard(rows, samples.weights)
+        if encoding in OF_TABLES:
+            ranges = Ranges.of(Selection(source, samples.rows), samples.weights)
+            rows = Selection(source, samples.rows, ranges.filled)
+            if encoding == "amplitude":
+                width = max(1, (width - 1).bit_length())
+            elif for_native or encoding == "angle":
+                scaling = Scaling.unit_range(rows)
+            else:
+                scaling = Scaling.standard(rows, samples.weights)
         gives_products = encoding == "angle" or isinstance(source, ProductStates)
-        return cls(encoding, source.shape[1], width, gives_products, for_native, scaling)
+        return cls(encoding, source.shape[1], width, gives_products, for_native, scaling, ranges)
 
-    def check(self, X: Any, estimator: str) -> Any:
+    def check(self, X: Any, estimator: str, project: bool = False) -> Any:
         """New rows, checked."""
-        source = encode(X, self.encoding, self.width)
+        source = encode(X, self.encoding, self.width, project)
         if self.encoding in OF_TABLES and source.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {source.shape[1]} features, but {estimator} is expecting {self.n_columns} features "
                 "as input."
             )
+        if self.encoding in OF_TABLES and self.ranges is None and np.isnan(source).any():
+            raise ValueError(
+                f"A value is missing in row {np.isnan(source).any(1).argmax()}, and this model is from "
+                "before gaps were filled. Train it again."
+            )
         return source
+
+    def completed(self, layout: Layout) -> Layout:
+        """The training data's layout, with what later tables need to be read for this encoding."""
+        if self.encoding in OF_TABLES:
+            return replace(layout, width=self.n_columns, bit_strings=layout.bit_strings or [])
+        return replace(
+            layout, width=2**self.width if self.encoding == "states" else self.width, bit_strings=None
+        )
+
+    def remarks(self, rows: Any, margin: float | None = 0) -> list[str]:
+        """How checked rows will be changed. Nothing is said of ranges unless one is passed by `margin`."""
+        if self.ranges is None:
+            return []
+        parts, remarks = list(chunks(len(rows))), []
+        if gaps := sum(np.count_nonzero(np.isnan(rows[part])) for part in parts):
+            remarks.append(f"{gaps} empty cell(s) are filled with their column's mean in the training rows.")
+        is_clipped = self.scaling is not None and margin is not None
+        if is_clipped and any(self.ranges.count_outside(rows[part], margin or 0) for part in parts):
+            remarks.append(
+                f"{sum(self.ranges.count_outside(rows[part]) for part in parts)} of {len(rows)} rows "
+                "lie outside the training range in some column, which then acts as at the edge of that range."
+            )
+        return remarks
 
     def __call__(self, rows: Any) -> Any:
         """A model's inputs for some checked rows."""
+        if self.ranges is not None:
+            rows = self.ranges.filled(rows)
         if self.encoding == "amplitude":
             padded = np.pad(
                 rows / abs(rows).max(1, keepdims=True), ((0, 0), (0, 2**self.width - self.n_columns))
             )
-            return _normalised(padded)
+            return normalised(padded)
         if self.scaling is None:
             return np.asarray(rows.amplitudes)[..., 1].astype(float) if self.for_native else rows
-        scaled = self.scaling.apply(rows)
+        scaled = self.scaling.apply(rows if self.ranges is None else self.ranges.clipped(rows))
         if self.encoding == "features":
             return scaled.clip(0, 1) if self.for_native else scaled.clip(-_OUTLIER, _OUTLIER)
         angles = np.pi / 2 * scaled.clip(0, 1)
         return ProductStates(np.stack([np.cos(angles), np.sin(angles)], -1))
+
+
+def encode_new(
+    data: Data, encoding: str, n_inputs: int | None = None, project: bool = False
+) -> tuple[str, Any]:
+    """The encoding of training rows, which may be "auto", and the rows as `encode` gives them."""
+    is_guess = encoding == "auto" and data.encoding is None and not project
+    if encoding == "auto":
+        encoding = data.encoding or ("states" if project else infer_encoding(data.X))
+    try:
+        source = encode(data.X, encoding, n_inputs, project)
+    except ValueError as error:
+        if not is_guess or encoding == "features" or getattr(data.X, "ndim", 2) != 2:
+            raise
+        raise ValueError(f'{error} If these are ordinary numbers, set the encoding to "features".') from None
+    are_real_vectors = encoding == "states" and isinstance(source, np.ndarray) and not np.iscomplexobj(source)
+    if is_guess and are_real_vectors and data.y is not None:
+        ambiguities.check_signs_are_free(source, data.y)
+    return encoding, source
+
+
+def encode_split(X_train: Any, X_test: Any, encoding: str) -> tuple[Any, Any]:
+    """Both sets of rows for a classical model: a table's categories and gaps follow the training rows."""
+    if is_table(X_train):
+        train = from_frame(X_train, None, {}, reads_bits=encoding not in OF_TABLES)
+        X_train, X_test = train.X, from_frame(X_test, None, {}, train.layout).X
+    known, new = encode(X_train, encoding), encode(X_test, encoding)
+    if encoding not in OF_TABLES:
+        return known, new
+    ranges = Ranges.of(Selection(known, np.arange(len(known))), np.ones(len(known)))
+    return ranges.filled(known), ranges.filled(new)
 
 
 def infer_encoding(X: Any) -> str:
@@ -78,7 +148,11 @@ def infer_encoding(X: Any) -> str:
     try:
         rows = None if issparse(X) else as_rows(X)
     except ValueError:
-        if isinstance(X, SymmetricStates) or as_array(X, "X").dtype.kind in "US":
+        if (
+            isinstance(X, SymmetricStates)
+            or (array := as_array(X, "X")).dtype.kind in "US"
+            or array.ndim == 3
+        ):
             raise
         rows = None
     if rows is None:
@@ -101,26 +175,26 @@ def infer_encoding(X: Any) -> str:
             'Set the encoding to "bits" or "states".'
         )
     # Data that is nearly one or the other goes on to the error that names its faulty row.
-    normalised = (np.abs(weights(rows) - 1) <= _NEARLY_NORMALISED).mean() * could_be_states
-    if not are_bits.all() and normalised >= max(0.5, are_bits.mean()):
+    are_unit = (np.abs(weights(rows) - 1) <= _NEARLY_NORMALISED).mean() * could_be_states
+    if not are_bits.all() and are_unit >= max(0.5, are_bits.mean()):
         return "states"
     return "bits" if (~are_bits).sum() <= max(1, 0.02 * len(rows)) and are_bits.mean() >= 0.5 else "features"
 
 
 def _as_table(X: Any) -> np.ndarray:
-    for name in X.columns if hasattr(X, "iloc") and X.columns.is_unique else ():
-        if isinstance(cell := next(iter(X[name]), 0), str) and number(cell) is None:
-            raise ValueError(f"The column {name!r} holds text, such as {cell!r}. Encode it as numbers first.")
     rows = check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False, input_name="X")
     for start in range(0, len(rows), _INFERENCE_ROWS):
-        if len(wrong := np.argwhere(~np.isfinite(rows[start : start + _INFERENCE_ROWS]))):
-            raise ValueError(f"`X` holds NaN or infinity in row {start + wrong[0, 0]}, column {wrong[0, 1]}.")
+        if len(wrong := np.argwhere(np.isinf(rows[start : start + _INFERENCE_ROWS]))):
+            raise ValueError(f"`X` holds infinity in row {start + wrong[0, 0]}, column {wrong[0, 1]}.")
     return rows
 
 
-def as_rows(X: Any) -> States:
-    """An array with a row for each sample, or a batch of states. Bit strings become rows of bits."""
-    X = with_quimb_converted(X)
+def as_rows(X: Any, n_bits: int | None = None) -> States:
+    """An array with a row for each sample, or a batch of states. Bit strings become rows of bits.
+
+    A lattice of bits is flattened. It needs no second look if it has the `n_bits` that a model takes.
+    """
+    X = converted_states(X)
     if isinstance(X, SymmetricStates):
         raise ValueError("An estimator does not take `SymmetricStates`: train on them with `learn.train`.")
     if isinstance(X, ProductStates | DensityMatrices | MatrixProductStates):
@@ -134,7 +208,11 @@ def as_rows(X: Any) -> States:
     if rows.ndim not in (2, 3) or not rows.size:
         hint = " For one sample, pass `X[None]`." if rows.ndim == 1 and rows.size else ""
         raise ValueError(f"`X` must have a row of values for each sample, got shape {rows.shape}.{hint}")
-    return rows.reshape(len(rows), -1) if rows.ndim == 3 and _is_column_or_lattice(rows) else rows
+    if rows.ndim == 2 or not _is_column_or_lattice(rows):
+        return rows
+    if rows[0].size != n_bits:
+        ambiguities.check_is_lattice(rows.shape)
+    return rows.reshape(len(rows), -1)
 
 
 def _is_column_or_lattice(rows: np.ndarray) -> bool:
@@ -147,7 +225,7 @@ def _is_column_or_lattice(rows: np.ndarray) -> bool:
     return not are_qubits and not ((rows.sum((1, 2)) == 1) & (rows.trace(axis1=1, axis2=2) == 1)).all()
 
 
-def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
+def encode(X: Any, encoding: str, n_inputs: int | None = None, project: bool = False) -> Any:
     """A checked table, or checked states on the host, whose amplitudes are normalised to the last digit."""
     if encoding not in ENCODINGS:
         raise ValueError(f"`encoding` must be one of {['auto', *ENCODINGS]}, got {encoding!r}.")
@@ -158,7 +236,7 @@ def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
                 f'In row {filled.argmin()}, all values are zero, which gives no state. Use "features".'
             )
         return table
-    rows = as_rows(X)
+    rows = as_rows(X, n_inputs)
     if isinstance(rows, MatrixProductStates) and encoding == "states":
         return as_states(rows, n_inputs)
     if encoding == "bits":
@@ -176,23 +254,12 @@ def encode(X: Any, encoding: str, n_inputs: int | None = None) -> States:
             rows.shape[1] != 2 or np.nanmedian((abs(rows) ** 2).sum((1, 2))) > 1.5
         )
         rows = ProductStates(rows) if is_product else DensityMatrices(rows)
-    return _normalised(as_states(rows, n_inputs, _TYPED_TOLERANCE))
-
-
-def encode_inferred(X: Any, encoding: str, was_inferred: bool, n_inputs: int | None = None) -> States:
-    """As `encode`. If the encoding was a guess, an error says how to overrule it."""
     try:
-        return encode(X, encoding, n_inputs)
+        return normalised(as_states(projected(rows) if project else rows, n_inputs, _TYPED_TOLERANCE))
     except ValueError as error:
-        if not was_inferred or encoding == "features" or getattr(X, "ndim", 2) != 2:
+        if project or not any(fault in str(error) for fault in ("normalised", "Hermitian", "eigenvalue")):
             raise
-        raise ValueError(f'{error} If these are ordinary numbers, set the encoding to "features".') from None
-
-
-def _normalised(states: Any) -> States:
-    if isinstance(states, DensityMatrices):
-        return DensityMatrices(np.asarray(states.matrices) / np.asarray(weights(states))[:, None, None])
-    norms = np.sqrt(np.asarray(weights(states)))[..., None]
-    if isinstance(states, ProductStates):
-        return ProductStates(np.asarray(states.amplitudes) / norms)
-    return states / norms
+        raise ValueError(
+            f"{error} For rounded or measured states, --project-states (`project_states=True`) takes the "
+            "nearest valid ones."
+        ) from None

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from qperceptron import rydberg
+from qperceptron.data import Data
 from qperceptron.io.files import PathLike
 from qperceptron.learn import architectures, batches, defaults, encodings, modelfile, readback, ridge
 from qperceptron.learn.base import QPBase
@@ -16,15 +17,14 @@ from qperceptron.learn.checkpoints import Checkpoint
 from qperceptron.learn.fitting import Fitter, Network
 from qperceptron.learn.observing import Observer, core, perceptrons, reads_only_outputs
 from qperceptron.learn.readouts import Readout
-from qperceptron.learn.samples import Samples
+from qperceptron.learn.samples import Samples, as_weights
+from qperceptron.learn.settings import PATIENCE, check_all_act, check_training
 from qperceptron.learn.training import TrainResult
 from qperceptron.model import ProductStates, Reuploading
-from qperceptron.model.arrays import check_count, check_positive
 from qperceptron.rydberg.exporting import CIRCUIT_TARGETS
 from qperceptron.rydberg.manifest import row_fingerprints
 from qperceptron.rydberg.noise import QUIET, Noise
 
-GRADIENTS = ("exact", "shift", "spsa")
 _TUNING_SHARE = 0.4  # of the steps and of the learning rate, in the second run, which is on noisy atoms
 _MOST_REPEATS = 4
 _FREE_TO_CHANGE = ("verbose", "checkpoint", "parallel")  # when a run resumes
@@ -46,6 +46,9 @@ SETTINGS = """
         precision: "double" or "single", whatever JAX's own setting is.
         engine: As in `Perceptron.expect`.
         random_state: A seed for the starting point, the splits, the batches and the noise.
+        roles: For some columns of a DataFrame, "feature", "category", "bit string", "weight" or "ignored".
+            The others get their roles by the rules in `docs/data.md`.
+        project_states: Replace rounded or measured states by the nearest valid ones.
         optimizer: "adam", "adagrad", "sgd", or an Optax optimiser, which brings its own learning rate.
         learning_rate: The first step's rate. It falls to zero along half a cosine.
         weight_decay: The weight of the squared parameters, against the summed loss. For "features", it is by
@@ -78,7 +81,7 @@ class QPEstimator(QPBase):
     epochs: int | None = None
     batch_size: int | None = None
     validation_fraction: float = 0.0
-    patience: int | None = 20
+    patience: int | None = PATIENCE
     entangled: bool = True
     reservoir: bool = False
     shots: int | None = None
@@ -164,6 +167,11 @@ class QPEstimator(QPBase):
             }
         return replace(result, predictions={name: self.predict_from(each) for name, each in values.items()})
 
+    def was_trained_on(self, X: Any) -> np.ndarray:
+        """For each row, whether it equals a training row. A score on such rows flatters the model."""
+        source = self._read_rows(X)
+        return np.isin(batches.row_hashes(source), self.row_hashes_)
+
     def describe(self) -> str:
         """The fitted model's sizes and settings, in one line."""
         check_is_fitted(self)
@@ -197,19 +205,30 @@ class QPEstimator(QPBase):
     def _is_warm(self) -> bool:
         return self.warm_start and hasattr(self, "model_")
 
-    def _training_rows(self, X: Any) -> tuple[str, Any]:
+    def _training_rows(self, X: Any, y: Any) -> tuple[Data, str, Any]:
+        """The data, its encoding, and its checked rows."""
         self._check_settings()
-        if self._is_warm():
-            architectures.check_unchanged(self)
-        return (self.encoding_, self._read_rows(X)) if self._is_warm() else self._new_rows(X)
+        data = self._as_data(X, y, is_new=not self._is_warm())
+        if not self._is_warm():
+            return data, *self._new_rows(data)
+        architectures.check_unchanged(self)
+        check_all_act(self.get_params(deep=False), self.encoding_)
+        return data, self.encoding_, self._read_rows(data)
 
-    def _fit(self, X: Any, encoding: str, samples: Samples, kind: str, n_classes: int) -> Self:
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, Any, Any]:
+        """The predictions, the truth, and the weights, which count a histogram's shots."""
+        data = self._as_data(X, y)
+        if data.is_histogram:
+            sample_weight = data.weights * as_weights(sample_weight, len(data))
+        return self.predict(data), data.labels, sample_weight
+
+    def _fit(self, data: Data, encoding: str, samples: Samples, kind: str, n_classes: int) -> Self:
         """`n_classes` counts the targets if `kind` is "linear". `samples` come from `_tidied`."""
         device = None if self.device is None else rydberg.get_device(self.device)
         noise = self.noise or (QUIET if device is None or self.noise is False else device.noise)
         route = architectures.choose_route(self.route, encoding, device)
         is_native = route == "native" or isinstance(self.model, rydberg.NativePerceptron)
-        encoder = self.encoder_ if self._is_warm() else encodings.Encoder.fit(encoding, samples, is_native)
+        encoder = self.encoder_ if self._is_warm() else self._fit_encoder(encoding, samples, is_native)
         if route == "shelving" and not encoder.gives_products:
             raise rydberg.DeviceError(
                 "No route prepares entangled or mixed states: give product states, shape (rows, N, 2)."
@@ -273,9 +292,12 @@ class QPEstimator(QPBase):
                 result, decay = self._solve(fitter, network, encoder, samples, noise, device)
             else:
                 result, decay = self._train(fitter, network, samples, noise, device)
-        layout = self.layout_ if self._is_warm() else None
-        self._remember(result.model[0], encoder, observer.measure, X)
-        self.readout_, self.layout_ = jax.tree.map(np.array, result.model[1]), layout or self.layout_
+        hashes = batches.row_hashes(samples.source)[samples.rows]
+        self.row_hashes_ = np.union1d(hashes, self.row_hashes_ if self._is_warm() else hashes)  # type: ignore[has-type]
+        self._remember(
+            result.model[0], encoder, observer.measure, self.layout_ if self._is_warm() else data.layout
+        )
+        self.readout_ = jax.tree.map(np.array, result.model[1])
         self.loss_curve_, self.validation_curve_ = result.losses, result.validation_losses
         self.weight_decay_, self.shots_used_, self.device_ = decay, fitter.shots_used, device
         return self
@@ -341,9 +363,9 @@ class QPEstimator(QPBase):
         fitter.shots_used = len(samples) * observer.shape(model)[0] * (self.shots or 0)
         return TrainResult(self._cast((model, readout)), np.empty(0), np.empty(0), 0, 0), penalty
 
-    def _tidied(self, encoding: str, source: Any, targets: np.ndarray, weights: np.ndarray) -> Samples:
+    def _tidied(self, encoding: str, samples: Samples) -> Samples:
         """Rows of a table are merged and sorted. So are shots, if the different ones fit in one batch."""
-        samples = Samples(source, np.arange(len(source)), targets, weights)[weights > 0]
+        samples, source = samples[samples.weights > 0], samples.source
         if encoding in encodings.OF_TABLES:
             # Weights far above 1 are shares of a population, and would drown every weight decay.
             excess = max(1, samples.weights.mean() / _MOST_REPEATS)
@@ -356,20 +378,7 @@ class QPEstimator(QPBase):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        for name in "epochs", "batch_size", "patience", "shots":
-            if getattr(self, name) is not None:
-                check_count(getattr(self, name), name)
-        for name in "learning_rate", "weight_decay", "validation_fraction":
-            if getattr(self, name) is not None:
-                check_positive(getattr(self, name), name, or_zero=name != "learning_rate")
-        if self.validation_fraction and self.validation_fraction >= 1:
-            raise ValueError(f"`validation_fraction` must be below 1, got {self.validation_fraction}.")
-        if self.gradient not in (None, *GRADIENTS):
-            raise ValueError(f"`gradient` must be one of {list(GRADIENTS)}, got {self.gradient!r}.")
-        if self.gradient == "shift" and self.shots is None:
-            raise ValueError('The gradient "shift" needs a number of `shots`.')
-        if self.noise not in (None, False):
-            Noise.require(self.noise)
+        check_training(self.get_params(deep=False))
 
 
 def _identity(settings: dict[str, Any], model: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.compiling import jit
+from qperceptron.data.container import fold_numbers
 from qperceptron.learn import batches, shots
 from qperceptron.learn.defaults import Plan
 from qperceptron.learn.observing import Model, Observer, core, perceptrons
@@ -126,7 +127,7 @@ class Fitter:
         if len(ladder) == 1 or len(samples) < 2 * _FOLDS:
             return ladder[best]
         samples = samples[self.rng.permutation(len(samples))[: self.plan.search_rows]]
-        folds = samples.folds(_FOLDS, self.rng)
+        folds = fold_numbers(samples.targets, _FOLDS, self.rng)
         used = range(min(_FOLDS, math.ceil(_FOLDS * _VALIDATED_ROWS / len(samples))))
         losses: dict[int, float] = {}
 

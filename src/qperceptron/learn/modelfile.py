@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qperceptron.io import Layout
+from qperceptron.data import Layout
 from qperceptron.io.archives import Format
 from qperceptron.io.files import PathLike
 from qperceptron.learn import packing
@@ -15,7 +15,7 @@ from qperceptron.learn.observing import MEASURES, UNCOUPLED, Observer
 from qperceptron.learn.readouts import Readout
 from qperceptron.rydberg import Device, Noise
 
-FORMAT = Format("qperceptron-model", "a qperceptron model file", 2)
+FORMAT = Format("qperceptron-model", "a qperceptron model file", 3)
 
 
 def save(estimator: Any, path: PathLike) -> None:
@@ -41,6 +41,7 @@ def save(estimator: Any, path: PathLike) -> None:
         "readout/bias": estimator.readout_.bias,
         "loss_curve": estimator.loss_curve_,
         "validation_curve": estimator.validation_curve_,
+        "row_hashes": estimator.row_hashes_,
     }
     if is_classifier:
         arrays["classes"] = packing.pack_classes(estimator.classes_)
@@ -65,6 +66,7 @@ def _plain_settings(estimator: Any) -> dict[str, Any]:
         if isinstance(estimator.random_state, int | np.integer)
         else None,
         "checkpoint": estimator.checkpoint and os.fspath(estimator.checkpoint),
+        "roles": estimator.roles and {str(name): role for name, role in estimator.roles.items()},
         "noise": estimator.noise and asdict(estimator.noise),
         "device": device
         if isinstance(device, str | None) or not estimator.device_
@@ -133,7 +135,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray], estimators: 
         setattr(estimator, f"{name}_", packing.unpack(header[name], name, arrays))
     for name, kind in ("measure", str), ("weight_decay", float), ("shots_used", int):
         setattr(estimator, f"{name}_", kind(header[name]))
-    estimator.layout_ = Layout(**header["layout"])
+    estimator.row_hashes_ = arrays["row_hashes"] if header["version"] >= 3 else np.empty(0, np.uint64)
     estimator.loss_curve_, estimator.validation_curve_ = arrays["loss_curve"], arrays["validation_curve"]
     if header["estimator"] == "QPClassifier":
         estimator.classes_ = packing.unpack_classes(arrays["classes"])
@@ -146,6 +148,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray], estimators: 
     observer, n_scores = Observer(estimator.measure_), Readout.count_scores(header["readout"], count)
     if not isinstance(estimator.encoder_, Encoder):
         raise ValueError("it has no encoder")
+    estimator.layout_ = estimator.encoder_.completed(Layout(**header["layout"]))
     if not isinstance(estimator.device_, Device | None):
         raise ValueError("its device is not one")
     observer.check(estimator.model_, estimator.encoder_.width, noisy=False)

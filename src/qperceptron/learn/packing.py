@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from qperceptron.learn.encodings import Encoder
-from qperceptron.learn.scaling import Scaling
+from qperceptron.learn.scaling import Ranges, Scaling
 from qperceptron.model import Perceptron, Reuploading, Stack
 from qperceptron.model.arrays import check_count
 from qperceptron.model.perceptron import PARAMETERS
@@ -17,7 +17,7 @@ from qperceptron.rydberg import Device, NativePerceptron, Noise, RydbergPerceptr
 # Their fields' names are part of the file format.
 _TYPES = {
     kind.__name__: kind
-    for kind in (Reuploading, Stack, RydbergPerceptron, NativePerceptron, Encoder, Scaling)
+    for kind in (Reuploading, Stack, RydbergPerceptron, NativePerceptron, Encoder, Ranges, Scaling)
 }
 
 Arrays = dict[str, np.ndarray]

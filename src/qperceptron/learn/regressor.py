@@ -11,7 +11,7 @@ from qperceptron.learn.batches import Selection
 from qperceptron.learn.estimator import SETTINGS, QPEstimator
 from qperceptron.learn.labels import require_labels
 from qperceptron.learn.readouts import Readout
-from qperceptron.learn.samples import as_weights
+from qperceptron.learn.samples import Samples
 from qperceptron.learn.scaling import Scaling
 
 
@@ -28,16 +28,16 @@ class QPRegressor(MultiOutputMixin, RegressorMixin, QPEstimator):
         True
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on `X`, as `QPClassifier` takes it. `y` has shape `(rows,)` or `(rows, targets)`."""
-        encoding, source = self._training_rows(X)
-        require_labels(y)
-        y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        data, encoding, source = self._training_rows(X, y)
+        require_labels(data.y)
+        y = check_array(data.y, ensure_2d=False, dtype=float, input_name="y")
         if len(y) != len(source):
             raise ValueError(
                 f"`y` must hold targets for each of the {len(source)} rows, got shape {y.shape}."
             )
-        samples = self._tidied(encoding, source, y.reshape(len(y), -1), as_weights(sample_weight, len(y)))
+        samples = self._tidied(encoding, Samples.of(data, source, y.reshape(len(y), -1), sample_weight))
         if self._is_warm() and y[:1].size != self.readout_.n_classes:
             raise ValueError(
                 f"A warm start keeps the {self.readout_.n_classes} targets, but `y` has shape {y.shape}."
@@ -47,9 +47,18 @@ class QPRegressor(MultiOutputMixin, RegressorMixin, QPEstimator):
             scaling: Scaling = self.target_scaling_  # type: ignore[has-type]
         else:
             scaling = Scaling.standard(rows, samples.weights)
-        self._fit(X, encoding, replace(samples, targets=scaling.apply(samples.targets)), "linear", y[:1].size)
+        self._fit(
+            data, encoding, replace(samples, targets=scaling.apply(samples.targets)), "linear", y[:1].size
+        )
         self.target_scaling_, self.target_shape_ = scaling, y.shape[1:]
         return self
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R2: the share of the targets' variance that the predictions explain."""
+        from sklearn.metrics import r2_score  # slow to import, and `predict` does not need it
+
+        predicted, y, sample_weight = self._scored(X, y, sample_weight)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def predict_from(self, values: Any) -> np.ndarray:
         scores = self._scores(values, Readout.scores)

@@ -8,7 +8,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from qperceptron.learn import architectures, defaults
 from qperceptron.learn.base import QPBase
-from qperceptron.learn.encodings import Encoder
 from qperceptron.learn.observing import Observer, reads_only_outputs
 from qperceptron.learn.samples import Samples
 
@@ -17,7 +16,7 @@ from qperceptron.learn.samples import Samples
 class QPReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QPBase):
     """What a random, untrained perceptron measures at each time, as features for any other model.
 
-    Its settings are the first ten of `QPClassifier`. `QPClassifier(reservoir=True)` adds a ridge readout.
+    Its settings are the first twelve of `QPClassifier`. `QPClassifier(reservoir=True)` adds a ridge readout.
 
     Examples:
         >>> QPReservoir(n_qubits=2, taus=[1, 2], measure="qubits").fit_transform([[0.5, 3], [2, 1]]).shape
@@ -27,9 +26,10 @@ class QPReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QPBase):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the model, and learn the columns' scales."""
         self._check_settings()
-        encoding, source = self._new_rows(X)
+        data = self._as_data(X, y, is_new=True)
+        encoding, source = self._new_rows(data)
         count = len(source)
-        encoder = Encoder.fit(
+        encoder = self._fit_encoder(
             encoding,
             Samples(source, np.arange(count), np.zeros(count), np.ones(count)),
             hasattr(self.model, "carrier"),
@@ -43,7 +43,7 @@ class QPReservoir(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QPBase):
                 self.model, plan, encoder.width, None, np.random.default_rng(self.random_state)
             )
         Observer(plan.measure).check(model, encoder.width, noisy=False)
-        self._remember(self._cast(model), encoder, plan.measure, X)
+        self._remember(self._cast(model), encoder, plan.measure, data.layout)
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from qperceptron.data.container import Data, hold_out
 from qperceptron.learn.batches import Selection, distinct_rows
 from qperceptron.model.arrays import as_finite
 
@@ -28,17 +29,6 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def hold_out(indices: np.ndarray, fraction: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to train on and those held out: the same share of each class, but never its last row."""
-    held = np.zeros(len(indices), bool)
-    for index in np.unique(indices):
-        rows = np.flatnonzero(indices == index)
-        held[rng.choice(rows, min(len(rows) - 1, int(np.ceil(fraction * len(rows)))), replace=False)] = True
-    if not held.any():
-        raise ValueError("No row can be held out, since every class has only one.")
-    return np.flatnonzero(~held), np.flatnonzero(held)
-
-
 @dataclass(frozen=True)
 class Samples:
     """Rows of `source`. A target is a class's index or some numbers. A weight counts as that many rows."""
@@ -47,6 +37,15 @@ class Samples:
     rows: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+
+    @classmethod
+    def of(cls, data: Data, source: Any, targets: np.ndarray, sample_weight: Any) -> "Samples":
+        """The data's checked rows, `source`. A histogram's are listed once for each shot."""
+        weights = as_weights(sample_weight, len(source))
+        if data.weights is not None and not data.is_histogram:
+            weights = as_weights(weights * data.weights, len(source))
+        samples = cls(source, np.arange(len(source)), targets, weights)
+        return samples[data.shot_rows()] if data.is_histogram else samples
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -89,9 +88,3 @@ class Samples:
         """The rows to train on and those held out."""
         kept, held = hold_out(self.targets if self.targets.ndim == 1 else np.zeros(len(self)), fraction, rng)
         return self[kept], self[held]
-
-    def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """A number below `count` for each row. Each fold gets its share of every class or range."""
-        shuffled = rng.permutation(len(self))
-        order = shuffled[np.argsort(self.targets[shuffled].reshape(len(self), -1)[:, 0], kind="stable")]
-        return np.argsort(order) % count
