@@ -16,7 +16,8 @@ def is_quantity(labels: np.ndarray) -> bool:
     """The one decision about the task: numbers are quantities if they take many values, or seldom repeat."""
     if labels.ndim > 1:
         return True
-    return labels.dtype.kind in "iuf" and len(np.unique(labels)) > np.clip(len(labels) // 2, 3, MOST_CLASSES)
+    most_classes = min(MOST_CLASSES, max(3, len(labels) // 2))
+    return labels.dtype.kind in "iuf" and len(np.unique(labels)) > most_classes
 
 
 def _key(label: object) -> str | Decimal:
