@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pulser
 import pytest
 from braket.devices import LocalSimulator
 from braket.ir.openqasm import Program
@@ -194,3 +195,30 @@ def test_circuits_need_no_edit_for_braket_or_qiskit(circuits):
     assert_allclose(classifier.measured_values(results, own), classifier.expectations(BITS[:2]), atol=0.1)
     compiled = transpile(qasm3.loads(export.texts[0]), basis_gates=["rz", "sx", "cz"], optimization_level=0)
     assert compiled.count_ops()["cz"] == export.texts[0].count("cx q")
+
+
+def test_pulser_results_under_the_name_of_a_program_with_other_atoms_are_refused():
+    classifier = QPClassifier(
+        device="digital-analog", noise=False, reservoir=True, measure="outputs", n_outputs=1, random_state=0
+    )
+    export = classifier.fit(BITS, LABELS).export([[1, 0], [0, 1]], noise=rydberg.Noise())
+    results = [
+        pulser.backend.Results.from_final_bitstrings(sequence.register.qubit_ids, 1000, {string: 5})
+        for sequence, string in zip(export.programs(), ["01", "10"], strict=True)
+    ]
+    named = dict(zip(export.names, results, strict=True))
+    assert classifier.measured_values(named, export).ravel().tolist() == [-1, 1]
+    with pytest.raises(ValueError, match="atoms on other sites"):
+        classifier.measured_values(dict(zip(export.names, results[::-1], strict=True)), export)
+    with pytest.raises(ValueError, match="are for pulser"):
+        classifier.measured_values(named, export, tool="qiskit")
+
+
+def test_rows_of_a_table_are_found_again_by_a_saved_model(tmp_path):
+    model = NATIVE.with_name("version2-features.model")
+    X = np.random.default_rng(0).normal(size=(4, load(model).n_features_in_))
+    export = load(model).export(X, "braket-qasm")
+    export.save(tmp_path / "export")
+    results = [LocalSimulator().run(Program(source=text), shots=4000).result() for text in export.texts]
+    measured = load(model).read_back(results, tmp_path / "export", X=X[[3, 1]])
+    assert_allclose(measured.values, load(model).expectations(X[[3, 1]]), atol=0.1)

@@ -27,7 +27,7 @@ def from_experiments(content: Mapping[str, Any]) -> Iterator[Run]:
         elif not (counts := data.get("counts")):
             raise ValueError("this Qiskit result holds no counts. Measure the qubits, and run with shots.")
         elif all(key.startswith("0x") for key in counts):
-            run = Run(repeated(_from_hexadecimal(list(counts), header["memory_slots"]), counts))
+            run = Run(repeated(_from_hexadecimal(list(counts), int(header["memory_slots"])), counts))
         else:
             run = from_strings(counts, "qiskit")
         name = str(header.get("name", "")) if len(content["results"]) > 1 else ""

@@ -28,6 +28,7 @@ class Run:
         loaded: Of the shape of `bits`: whether the site held an atom in that shot. None if the result has no
             images of the atoms.
         filling: With `loaded`, whether each site was meant to hold an atom.
+        atom_names: The name of each site's atom, if the result holds them.
         program: The program that the result holds, if any: Braket's analog program as a dict, or OpenQASM.
         source: The file or the name that the result came under.
         task: The service's identifier of the task, if the result holds one.
@@ -40,6 +41,7 @@ class Run:
     unfinished: int = 0
     loaded: np.ndarray | None = field(default=None, repr=False)
     filling: np.ndarray | None = field(default=None, repr=False)
+    atom_names: tuple[str, ...] = field(default=(), repr=False)
     program: Mapping[str, Any] | str | None = field(default=None, repr=False)
     source: str = ""
     task: str = ""

@@ -96,7 +96,8 @@ def _runs(content: Any, tool: str | None) -> Iterator[Run]:
         yield _from_braket(_plain_braket_result(content))
     elif hasattr(content, "get_result_tags"):  # Pulser's `Results`, which cannot always be saved as JSON
         tags = [tag for tag in content.get_result_tags() if tag.startswith("bitstrings")]
-        yield _from_pulser((content.get_result_times(tag), getattr(content, tag)) for tag in sorted(tags))
+        observed = [(content.get_result_times(tag), getattr(content, tag)) for tag in sorted(tags)]
+        yield _from_pulser(observed, content.atom_order)
     elif hasattr(content, "backend_name"):  # Qiskit's `Result`
         yield from qiskit_results.from_experiments(content.to_dict())
     elif hasattr(content, "join_data"):  # a Qiskit sampler's result for one circuit
@@ -124,7 +125,8 @@ def _from_mapping(content: Mapping[str, Any], tool: str | None) -> Iterable[Run]
         return [aquila_results.from_task(content)]
     if "tagmap" in content:
         keys = [key for tag, key in sorted(content["tagmap"].items()) if tag.startswith("bitstrings")]
-        return [_from_pulser((content["times"][key], content["results"][key]) for key in keys)]
+        observed = [(content["times"][key], content["results"][key]) for key in keys]
+        return [_from_pulser(observed, content["atom_order"])]
     if any(key in content for key in aquila_results.BATCH_KEYS) or str(first).startswith("bloqade."):
         return aquila_results.from_batch(content)
     if "__type__" in content:
@@ -184,12 +186,14 @@ def _from_braket(content: Mapping[str, Any]) -> Run:
     return replace(run, task=str(task.get("id") or ""))
 
 
-def _from_pulser(observed: Iterable[tuple[Sequence[float], Sequence[Mapping[str, int]]]]) -> Run:
+def _from_pulser(
+    observed: Iterable[tuple[Sequence[float], Sequence[Mapping[str, int]]]], atoms: Iterable[Any]
+) -> Run:
     """The final counts, among each observable's times and counts. Times are shares of the duration."""
     latest = None
     for times, counts in observed:
         if np.isclose(times[-1], 1):
-            return from_strings(counts[-1], "pulser")
+            return replace(from_strings(counts[-1], "pulser"), atom_names=tuple(map(str, atoms)))
         latest = max(times[-1], latest or 0)
     found = "no bit strings" if latest is None else f"bit strings only up to {latest:.0%} of the sequence"
     raise ValueError(

@@ -16,6 +16,7 @@ from qperceptron.io.shots import read_results
 from qperceptron.learn.observing import Model, Observer, core
 from qperceptron.rydberg import Export
 from qperceptron.rydberg.manifest import (
+    EMPTY,
     TAG_LENGTH,
     Entry,
     model_fingerprint,
@@ -118,13 +119,14 @@ class _Finder:
     def __call__(self, run: Run) -> Entry:
         name = run.source or "A result"
         entry = self._by_held_program(run, name) if run.program else self._by_source(run, name)
-        filling = np.array(entry.filling.split()) == "1"
-        if run.bits.shape[1] != len(filling):
+        sites = tuple(entry.sites.split())
+        if run.bits.shape[1] != len(sites):
             raise ValueError(
-                f"{name} has {run.bits.shape[1]} sites, but {entry.program} has {len(filling)}, "
+                f"{name} has {run.bits.shape[1]} sites, but {entry.program} has {len(sites)}, "
                 "so it is the result of another program."
             )
-        if run.filling is not None and (run.filling != filling).any():
+        is_filled_alike = run.filling is None or run.filling.tolist() == [site != EMPTY for site in sites]
+        if not is_filled_alike or run.atom_names not in ((), sites):
             raise ValueError(
                 f"{name} has its atoms on other sites than {entry.program}, "
                 "so it is the result of another program."

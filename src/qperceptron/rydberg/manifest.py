@@ -16,6 +16,7 @@ import numpy as np
 from qperceptron.io.files import PathLike
 
 FILE_NAME = "manifest.csv"  # not JSON, so that `*.json` still finds only programs
+EMPTY = "empty"
 TAG_LENGTH = 6  # of a program's fingerprint, in its name
 
 _GATE = re.compile(r"^\s*(\w+)(?:\(([-+.\deE]+)\))?\s+q\[(\d+)\](?:,\s*q\[(\d+)\])?;", re.MULTILINE)
@@ -30,7 +31,7 @@ class Entry:
         time: The evolution time's number, from 1.
         program: The program's file name. Rows with equal programs share it.
         target: As in `export`.
-        filling: For each bit that a shot holds, 1, or 0 if the site is left empty; separated by spaces.
+        sites: For each bit of a shot, the name of its atom or classical bit, or "empty"; separated by spaces.
         program_fingerprint: Recognises the program inside a result.
         row_fingerprint: Recognises the row inside a data file.
         model_fingerprint: Recognises the model that was exported.
@@ -40,7 +41,7 @@ class Entry:
     time: int
     program: str
     target: str
-    filling: str
+    sites: str
     program_fingerprint: str
     row_fingerprint: str
     model_fingerprint: str
@@ -59,14 +60,14 @@ def list_programs(
     described = {text: _describe(text, target) for text in dict.fromkeys(texts)}
     entries, names, programs = [], {}, {}
     for (row, time), text in zip(np.ndindex(len(rows), n_times), texts, strict=True):
-        key, filling = described[text]
+        key, sites = described[text]
         if key not in names:
             name = _numbered("row", row, len(rows))
             if n_times > 1:
                 name += _numbered("-time", time, n_times)
             names[key] = f"{name}-{key[:TAG_LENGTH]}.{'qasm' if 'qasm' in target else 'json'}"
             programs[names[key]] = text
-        entries.append(Entry(row + 1, time + 1, names[key], target, filling, key, rows[row], model))
+        entries.append(Entry(row + 1, time + 1, names[key], target, sites, key, rows[row], model))
     return entries, programs
 
 
@@ -75,15 +76,15 @@ def _numbered(stem: str, index: int, count: int) -> str:
 
 
 def _describe(text: str, target: str) -> tuple[str, str]:
-    """A program's fingerprint, and its filling."""
+    """A program's fingerprint, and its sites."""
     if target == "braket":
         program = json.loads(text)
-        key, filling = program_fingerprint(program), program["setup"]["ahs_register"]["filling"]
-    elif target == "pulser":
-        key, filling = _digest([text.encode()]), [1] * len(json.loads(text)["register"])
-    else:
-        key, filling = program_fingerprint(text), [1] * text.count("= measure")
-    return key, " ".join(map(str, filling))
+        filling = program["setup"]["ahs_register"]["filling"]
+        sites = [f"q{k}" if filled else EMPTY for k, filled in enumerate(filling)]
+        return program_fingerprint(program), " ".join(sites)
+    if target == "pulser":
+        return _digest([text.encode()]), " ".join(atom["name"] for atom in json.loads(text)["register"])
+    return program_fingerprint(text), " ".join(f"c{k}" for k in range(text.count("= measure")))
 
 
 def as_csv(entries: Iterable[Entry]) -> bytes:
