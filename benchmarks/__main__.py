@@ -7,7 +7,7 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("steps", "features", "rings", "chains", "tables", "hardware")
+SUITES = ("steps", "features", "rings", "chains", "tables", "hardware", "gpu")
 
 
 def main():

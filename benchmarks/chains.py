@@ -132,7 +132,8 @@ def phases(options):
                 split += [shots if encoding == "bits" else states, labels]
             start = time.perf_counter()
             classifier = QPClassifier(encoding, random_state=seed).fit(*split[:2])
-            seconds, others = time.perf_counter() - start, baseline_accuracies(*split, encoding).values()
+            seconds = time.perf_counter() - start
+            others = list(baseline_accuracies(*split, encoding, svm=False).values())[-2:]
             scores = (
                 f"{classifier.score(*split[2:]):.4f}",
                 f"{seconds:.0f}",

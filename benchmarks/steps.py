@@ -19,7 +19,7 @@ def flat(loss, gradients):
     return np.concatenate([np.ravel(loss), *(np.ravel(gradients[name]) for name in sorted(gradients))])
 
 
-def ours(shape, double=True):
+def ours(shape, double=True, engine="auto"):
     from qperceptron import Perceptron
 
     jax.config.update("jax_enable_x64", double)
@@ -27,7 +27,7 @@ def ours(shape, double=True):
 
     def loss(parameters, states, labels):
         arrays = {name: array for name, array in parameters.items() if name != "weights"}
-        values = Perceptron.from_arrays(**arrays, taus=workload.taus).expect(states)
+        values = Perceptron.from_arrays(**arrays, taus=workload.taus).expect(states, engine=engine)
         return workloads.loss(values, parameters["weights"], labels)
 
     step, data = jax.jit(jax.value_and_grad(loss)), jax.device_put((workload.states, workload.labels))
@@ -187,12 +187,12 @@ def precision(options):
         row(name, *times, f"{double.later / single.later:.2f}x", f"{rate:.2g}", f"{share:.0%}")
 
 
-def training(n_inputs):
+def training(n_inputs, n_layers=2, taus=(0.5, 1)):
     from qperceptron import Perceptron
     from qperceptron.learn import train
 
     jax.config.update("jax_enable_x64", True)
-    model = Perceptron.random(n_inputs, n_layers=2, taus=[0.5, 1], coupling_scale=0.2, seed=0)
+    model = Perceptron.random(n_inputs, n_layers=n_layers, taus=taus, coupling_scale=0.2, seed=0)
     states = np.full((1, 2**n_inputs), 2 ** (-n_inputs / 2), complex)
     start = time.perf_counter()
     losses = train(model, lambda model, states: model.expect(states).mean(), [states], epochs=2).losses

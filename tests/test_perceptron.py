@@ -115,7 +115,7 @@ def test_hessian_is_right_where_the_rate_vanishes(couplings):
 @pytest.mark.parametrize("derivative", [jax.hessian, jax.jacfwd])
 def test_kernel_names_the_engine_for_other_derivatives(derivative):
     _, model, states = case()
-    with pytest.raises((ValueError, TypeError), match=r'engine="xla"|forward-mode'):
+    with pytest.raises(ValueError, match='engine="xla"'):
         derivative(lambda model: model.expect(states).sum())(model)
 
 

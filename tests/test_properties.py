@@ -112,17 +112,6 @@ def test_a_grid_search_compiles_once(caplog):
     assert "Compiling" not in caplog.text
 
 
-def test_a_gpu_would_get_plain_xla(monkeypatch):
-    model, states = Perceptron.random(3, n_layers=2, seed=0), np.eye(8)
-    on_cpu = model.expect(states)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert model.explain(states).startswith("The engine is xla.")
-    assert "buffer_callback" not in str(
-        jax.make_jaxpr(jax.grad(lambda model: model.expect(states).sum()))(model)
-    )
-    assert_allclose(model.expect(states), on_cpu, atol=1e-12)
-
-
 def test_one_input_on_atoms_has_the_perceptrons_sign_and_factors():
     model = Perceptron.from_arrays(
         angles=np.zeros((1, 2, 2, 3)), couplings=[[[0.7]]], detuning=[[0.3]], drive=[[1.1]], taus=[1]

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +8,7 @@ from qperceptron import Perceptron, Reuploading
 
 torch = pytest.importorskip("torch")
 from qperceptron.torch import PerceptronLayer  # noqa: E402
+from qperceptron.torch.autograd import to_jax  # noqa: E402
 
 MODEL = Perceptron.random(2, 2, 2, taus=[0.5, 1], angle_scale=1, seed=0)
 STATES = dense.random_states(np.random.default_rng(0), 3, 2)
@@ -41,3 +43,67 @@ def test_values_frozen_entries_and_bad_input():
     assert (moved[..., 0].any(), moved[..., 1].all(), layer.taus.tolist()) == (False, True, [0.5, 1])
     with pytest.raises(ValueError, match="row 0 is not normalised"):
         layer(torch.ones(3, 4))
+
+
+def one_input_layer(**options):
+    ones = {"couplings": [[[1.0]]], "detuning": [[1.0]], "drive": [[1.0]], "taus": [1.0]}
+    return PerceptronLayer(Perceptron.from_arrays(angles=np.zeros((1, 2, 2, 3)), **ones), **options).double()
+
+
+def output_at(layer, angle):
+    return layer(torch.stack([angle.cos(), angle.sin()])[None]).sum()
+
+
+def exact_derivatives(angle):
+    """Of cos(x)^2 z0 + sin(x)^2 z1, where the field on the output is 0 or -2."""
+    z0, z1 = (1 - 2 * np.sin(np.hypot(field, 1)) ** 2 / (field**2 + 1) for field in (0, -2))
+    return (z1 - z0) * np.sin(2 * angle), 2 * (z1 - z0) * np.cos(2 * angle)
+
+
+def test_second_derivatives_by_autograd():
+    angle = torch.tensor(0.3, dtype=torch.float64, requires_grad=True)
+    (first,) = torch.autograd.grad(output_at(one_input_layer(), angle), angle, create_graph=True)
+    (second,) = torch.autograd.grad(first, angle)
+    assert_allclose([first.item(), second.item()], exact_derivatives(0.3), atol=1e-12)
+    assert round(second.item(), 3) == 1.929
+
+    (first,) = torch.autograd.grad(
+        output_at(one_input_layer(engine="kernel"), angle), angle, create_graph=True
+    )
+    with pytest.raises(ValueError, match='engine="xla"'):
+        torch.autograd.grad(first, angle)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+def test_the_functional_transformations():
+    layer, angles = one_input_layer(), torch.tensor([0.3, 1.1], dtype=torch.float64)
+
+    def output(angle):
+        return output_at(layer, angle)
+
+    first, second = exact_derivatives(angles.numpy())
+    assert_allclose(torch.vmap(output)(angles).detach(), [output(angle).item() for angle in angles])
+    assert_allclose(torch.vmap(torch.func.grad(output))(angles).detach(), first)
+    assert_allclose(torch.func.jacrev(torch.vmap(output))(angles).detach(), np.diag(first), atol=1e-12)
+    assert_allclose(torch.func.hessian(output)(angles[0]).detach(), second[0])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+def test_a_compiled_network_gives_the_same_gradient():
+    network = torch.nn.Sequential(PerceptronLayer(MODEL), torch.nn.Tanh()).double()
+    gradients = [
+        torch.autograd.grad(each(torch.tensor(STATES)).sum(), network[0].couplings)[0]
+        for each in (network, torch.compile(network, backend="aot_eager"))
+    ]
+    assert gradients[0].abs().min() > 0
+    assert_allclose(*gradients)
+
+
+def test_tensors_pass_by_dlpack(monkeypatch):
+    layer, states = PerceptronLayer(MODEL).double(), torch.tensor(STATES, requires_grad=True)
+    assert to_jax(states).unsafe_buffer_pointer() == states.data_ptr()
+    monkeypatch.setattr(torch.Tensor, "numpy", None)
+    monkeypatch.setattr(torch, "from_numpy", None)
+    layer(states).sum().backward()
+    expected = jax.grad(lambda states: MODEL.expect(states).sum())(STATES).conj()
+    assert_allclose(states.grad.tolist(), expected, atol=1e-6)

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from typing import Any
 
 import jax
 from jax.extend.core import get_opaque_trace_state
 
+from qperceptron import devices
 from qperceptron.limits import TooLargeError
 
 with jax.core.eval_context():
@@ -17,6 +18,9 @@ _RAISED = re.compile(
     r"^[\w.]*?(KeyboardInterrupt|TooLargeError|ValueError|EquinoxRuntimeError):? ?(.*)", re.MULTILINE
 )
 _compiling_processes: set[int] = set()
+_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+if jax.__version_info__ < (0, 11):  # later versions have only the slower emitters
+    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
 def _refuse_if_forked() -> None:
@@ -49,24 +53,29 @@ def _unwrapped(error: Exception) -> BaseException:
 
 
 def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
-    """On a CPU, it compiles two to three times as fast as `jax.jit`, to code that is no slower here."""
-    nested = jax.jit(function, **settings)
+    """`jax.jit`, which leaves small jobs on the CPU even where there is a card: see `devices`.
 
-    @cache
-    def outermost() -> Callable[..., Any]:
-        if jax.default_backend() != "cpu":
-            return nested
-        options: dict[str, Any] = {"xla_backend_optimization_level": 1}
-        if jax.__version_info__ < (0, 11):  # later versions have only the slower emitters
-            options["xla_cpu_use_fusion_emitters"] = False
-        return jax.jit(function, compiler_options=options, **settings)
+    For a CPU, it compiles two to three times as fast as `jax.jit`, to code that is no slower here.
+    """
+    nested = jax.jit(function, **settings)
+    for_cpu = jax.jit(function, compiler_options=_CPU_OPTIONS, **settings)
+    offering = jax.jit(devices.offering_card(function), compiler_options=_CPU_OPTIONS, **settings)
+
+    def outermost(*args: Any, **kwargs: Any) -> Any:
+        if jax.default_backend() == "cpu":
+            return for_cpu(*args, **kwargs)
+        return devices.run_where_cheapest(
+            (args, kwargs),
+            offering=lambda: offering(*args, **kwargs),
+            plain=lambda: (nested if devices.on_card() else for_cpu)(*args, **kwargs),
+        )
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         _refuse_if_forked()
-        # JAX takes compiler options only from the outermost `jit`.
+        # JAX takes compiler options, and the device, only from the outermost `jit`.
         try:
-            return (outermost() if get_opaque_trace_state() == _NOT_TRACING else nested)(*args, **kwargs)
+            return (outermost if get_opaque_trace_state() == _NOT_TRACING else nested)(*args, **kwargs)
         except (RuntimeError, ValueError) as error:
             raise _unwrapped(error) from error.__cause__
 

@@ -18,7 +18,7 @@ def on_host(function: Callable[..., Any], shapes: Shapes, *arguments: Any) -> li
     inputs, structure = jax.tree.flatten(arguments)
 
     def fill(outputs: list[np.ndarray], *inputs: np.ndarray) -> None:
-        for output, result in zip(outputs, function(*structure.unflatten(inputs)), strict=True):
+        for output, result in zip(outputs, function(*jax.tree.unflatten(structure, inputs)), strict=True):
             output[...] = result
 
     return fill_on_host(fill, shapes, *inputs, vmap_method="sequential")

@@ -40,10 +40,10 @@ def linear_map(
         if push_forward is None:
             refuse_other_derivatives()
         assert push_forward is not None
-        return push_forward(saved_form.unflatten(saved), tangent_form.unflatten(tangents))
+        return push_forward(jax.tree.unflatten(saved_form, saved), jax.tree.unflatten(tangent_form, tangents))
 
     def backward(saved: Arrays, cotangent: jax.Array) -> Arrays:
-        return tangent_form.flatten_up_to(pull_back(saved_form.unflatten(saved), cotangent))
+        return jax.tree.leaves(pull_back(jax.tree.unflatten(saved_form, saved), cotangent))
 
     return _linear_map.bind(
         result, *saved_arrays, *tangent_arrays, n_saved=len(saved_arrays), forward=forward, backward=backward
@@ -53,6 +53,18 @@ def linear_map(
 def unless_constant(tangent: Any) -> Any:
     """A tangent of a rule with `symbolic_zeros=True`, or None if its argument is not differentiated."""
     return None if isinstance(tangent, SymbolicZero) else tangent
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def when_differentiated(action: Callable[[], None], tree: Any) -> Any:
+    """`tree` as it is. If JAX differentiates through it, `action` is called while it traces."""
+    return tree
+
+
+@when_differentiated.defjvp
+def _act(action: Callable[[], None], primals: Any, tangents: Any) -> tuple[Any, Any]:
+    action()
+    return primals[0], tangents[0]
 
 
 def refuse_other_derivatives(*_: Any) -> Any:

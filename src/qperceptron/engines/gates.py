@@ -13,6 +13,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from qperceptron import devices
+
 Parts = tuple[Any, Any, Any, Any]
 
 IDENTITY = (1.0, 0.0, 0.0, 0.0)
@@ -109,7 +111,7 @@ def taylor_cos_and_sin(angle: Any, rounded: Callable[[Any], Any], is_double: boo
 @jax.custom_jvp
 def cos_and_sin(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
     """On a CPU, XLA's own cosine and sine take one double at a time, and are several times slower."""
-    if angle.dtype != jnp.float64 or jax.default_backend() != "cpu":
+    if angle.dtype != jnp.float64 or devices.on_card():
         return jnp.cos(angle), jnp.sin(angle)
     return taylor_cos_and_sin(angle, jnp.round, is_double=True)
 

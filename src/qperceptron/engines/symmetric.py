@@ -34,8 +34,7 @@ def expect(program: Program, states: jax.Array, strings: tuple[PauliString, ...]
     return jnp.stack(means, -1).reshape(*final.shape[:2], -1)
 
 
-def working_states(n_inputs: int, n_outputs: int, n_runs: int) -> int:
-    return xla.working_states(n_inputs, n_outputs, n_runs)
+working_states, gradient_states = xla.working_states, xla.gradient_states
 
 
 def _spins(n_inputs: int) -> np.ndarray:

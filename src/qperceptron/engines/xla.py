@@ -27,12 +27,21 @@ def evolve(program: Program, states: jax.Array) -> jax.Array:
 
 def expect(program: Program, states: jax.Array, strings: tuple[PauliString, ...]) -> jax.Array:
     """The mean of each Pauli string, shape `(states, times, strings)`."""
-    final = evolve(program, states)
+    return measure(evolve(program, states), strings)
+
+
+def measure(final: jax.Array, strings: tuple[PauliString, ...]) -> jax.Array:
+    """The mean of each Pauli string in the states along the last axis."""
     return jnp.stack([(final.conj() * apply_pauli(final, string)).real.sum(-1) for string in strings], -1)
 
 
 def working_states(n_inputs: int, n_outputs: int, n_runs: int) -> int:
-    return 3 * n_runs
+    return 4 * n_runs
+
+
+def gradient_states(n_inputs: int, n_outputs: int, n_runs: int) -> int:
+    """XLA plans 9 to 12 in all, at any depth."""
+    return 9 * n_runs
 
 
 def apply_pauli(states: jax.Array, string: PauliString) -> jax.Array:

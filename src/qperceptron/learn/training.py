@@ -178,7 +178,7 @@ def train(
     rows = batches.shuffled_rows(count, n_batches, rng)
     for _ in islice(rows, state.step):
         pass
-    whole = run.placed(batches.take(data, slice(None))) if n_batches == 1 else None
+    whole = run.placed(batches.take(data, slice(None))) if n_batches == 1 and devices else None
     saved_step, saved_at = state.step if state.step else -1, time.monotonic()
     with _progress_bar(progress) as bar:
         task = bar.add_task("", total=epochs)
@@ -186,6 +186,9 @@ def train(
             while not is_done(state):
                 batch = batches.take(data, next(rows)) if whole is None else whole
                 moving, value = run.step(state.moving, (state.step, rate(state.step), coupling_rate), batch)
+                if whole is None and n_batches == 1:
+                    with jax.default_device(moving[0].device):  # the first step has chosen the CPU or a card
+                        whole = run.placed(batch)
                 if not math.isfinite(value):
                     raise ValueError(
                         f"The loss became {value} in epoch {len(state.losses) + 1}. Lower the learning rate."

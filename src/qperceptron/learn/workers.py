@@ -12,6 +12,7 @@ from typing import Any
 import joblib
 import psutil
 
+from qperceptron import devices
 from qperceptron.extras import require
 
 _CONNECT_SECONDS = 10
@@ -20,6 +21,7 @@ _WATCH_SECONDS = 0.2
 
 def fit_and_score(name: str, estimator: Any, arrays: tuple[Any, ...]) -> tuple[str, dict[str, Any]]:
     """Results to six digits, which is as far as they agree between machines. A refusal is a result too."""
+    devices.share_card()
     X_train, y_train, X_test, y_test = arrays
     try:
         estimator.fit(X_train, y_train)

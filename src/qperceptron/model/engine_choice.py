@@ -1,15 +1,16 @@
 """Which engine measures a perceptron on given states, and why."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-from qperceptron import engines
-from qperceptron.engines import bands, chains, expansion, matrix_product
+from qperceptron import devices, engines
+from qperceptron.engines import bands, chains, costs, expansion, matrix_product
+from qperceptron.engines.costs import Option
 from qperceptron.engines.program import PauliString
-from qperceptron.limits import TooLargeError, check_fits, describe_size, fits
+from qperceptron.limits import TooLargeError, check_fits
 from qperceptron.model.arrays import is_traced
 from qperceptron.model.states import (
     DensityMatrices,
@@ -22,22 +23,7 @@ from qperceptron.model.states import (
 _ALWAYS_DENSE = 12  # qubits. Up to here, a state vector costs less than any other engine's overhead
 _TYPICAL_AREA = 8.0  # field times tau, where the parameters are traced
 # Seconds on two cores, from `qperceptron reproduce scaling`. Only their ratios matter.
-_PER_AMPLITUDE, _PER_FACTOR, _PER_FOLD, _PER_SITE, _PER_MULTIPLY = 2e-9, 4e-9, 1e-4, 3e-4, 1e-9
-
-
-class Option(NamedTuple):
-    """An engine, with why it cannot run the job, or else roughly what it would take."""
-
-    engine: str
-    obstacles: list[str]
-    seconds: float = math.inf
-    memory: int = 0
-
-    def __str__(self) -> str:
-        if self.obstacles:
-            return f"{self.engine}: cannot, since {'; '.join(self.obstacles)}"
-        verdict = f"about {self.seconds:.1g} s" if fits(self.memory) else "too large"
-        return f"{self.engine}: {verdict}, in {describe_size(self.memory)}"
+_PER_FACTOR, _PER_FOLD, _PER_SITE, _PER_MULTIPLY = 4e-9, 1e-4, 3e-4, 1e-9
 
 
 def options(model: Any, states: States, strings: tuple[PauliString, ...]) -> list[Option]:
@@ -58,13 +44,13 @@ def options(model: Any, states: States, strings: tuple[PauliString, ...]) -> lis
         else {name: np.asarray(getattr(known, name)) for name in ("couplings", "detuning", "drive", "taus")}
     )
     found = [
-        _dense(model, states),
+        *_dense(model, states),
         _expansion(model, states, strings, arrays),
         _chain(model, states, strings, arrays),
     ]
     if _is_small(model):
         return found
-    return sorted(found, key=lambda option: (bool(option.obstacles), not fits(option.memory), option.seconds))
+    return costs.cheapest_first(found)
 
 
 def choose(model: Any, states: States, strings: tuple[PauliString, ...], name: str) -> str:
@@ -77,19 +63,19 @@ def choose(model: Any, states: States, strings: tuple[PauliString, ...], name: s
     best = found[0] if name == "auto" else next(option for option in found if option.engine == name)
     if best.obstacles:
         raise ValueError(f"The engine {best}.")
-    if name == "auto" and not fits(best.memory) and not isinstance(states, DensityMatrices):
+    if name == "auto" and not best.fits() and not isinstance(states, DensityMatrices):
         raise TooLargeError(
             f"No engine can run {model.n_layers} layers on {model.n_inputs} inputs and {model.n_outputs} "
             f"outputs. {'. '.join(map(str, found))}. {_WAYS_OUT}"
         )
     if best.engine == "mps":
         check_fits(best.memory, f"{model.n_layers} layers on a chain of {model.n_inputs} inputs", _WAYS_OUT)
-    return best.engine
+    return best.engine if best.engine in engines.SCALING else engines.choose()
 
 
 def explain(model: Any, states: States, strings: tuple[PauliString, ...]) -> str:
     found = options(model, states, strings)
-    verdict = f"The engine is {found[0].engine}." if fits(found[0].memory) else "No engine can run this."
+    verdict = f"The engine is {found[0].engine}." if found[0].fits() else "No engine can run this."
     return "\n".join([verdict, *(f"  {option}" for option in found)])
 
 
@@ -111,14 +97,9 @@ def _is_small(model: Any) -> bool:
     return model.n_inputs + model.n_outputs <= _ALWAYS_DENSE
 
 
-def _dense(model: Any, states: States) -> Option:
-    n_qubits, n_runs = model.n_inputs + model.n_outputs, len(states) * len(model.taus)
-    name = engines.choose()
-    vectors = engines.ENGINES[name].working_states(model.n_inputs, model.n_outputs, n_runs)
-    memory = 16 * (len(states) + (vectors << model.n_outputs)) << model.n_inputs
-    return Option(
-        name, [], _PER_AMPLITUDE * n_runs * (1 + model.n_layers) * 2.0 ** min(n_qubits, 1000), memory
-    )
+def _dense(model: Any, states: States) -> list[Option]:
+    size = costs.Size(model.n_inputs, model.n_outputs, len(states), len(model.taus), 1 + model.n_layers)
+    return costs.vector_options(size, is_on_card=devices.on_card() and is_traced((model, states)))
 
 
 def _fields(model: Any, arrays: Any) -> tuple[float, float, float]:

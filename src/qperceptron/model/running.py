@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qperceptron import engines
-from qperceptron.engines import expansion, matrix_product
+from qperceptron import devices, engines
+from qperceptron.engines import costs, expansion, matrix_product
+from qperceptron.engines.derivatives import when_differentiated
+from qperceptron.engines.interface import Engine
 from qperceptron.engines.program import TIMES, Program, Rotation, axis_length
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.limits import check_fits
@@ -34,8 +36,8 @@ def expect(program: Program, states: States, measurement: Measurement, engine: s
     if isinstance(states, DensityMatrices):
         operators = effective_operators(program, measurement, engine)
         return _einsum("tkij,bji->btk", operators, states.matrices).real
-    _check_fits(program, len(states), engine, outputs=0)
-    return measurement.combine(engines.ENGINES[engine].expect(program, _dense(states), measurement.strings))
+    chosen, program = _engine_that_fits(program, len(states), engine, outputs=0)
+    return measurement.combine(chosen.expect(program, _dense(states), measurement.strings))
 
 
 def expect_expanded(
@@ -60,8 +62,8 @@ def evolve(program: Program, states: States, engine: str) -> jax.Array:
     if isinstance(states, DensityMatrices):
         columns = _evolve_basis(program, engine, outputs=2 * n_runs << program.n_qubits)
         return _einsum("itp,bij,jtq->btpq", columns, states.matrices, columns.conj())
-    _check_fits(program, len(states), engine, outputs=n_runs)
-    return engines.ENGINES[engine].evolve(program, _dense(states))
+    chosen, program = _engine_that_fits(program, len(states), engine, outputs=n_runs)
+    return chosen.evolve(program, _dense(states))
 
 
 def effective_operators(program: Program, measurement: Measurement, engine: str) -> jax.Array:
@@ -77,20 +79,20 @@ def effective_operators(program: Program, measurement: Measurement, engine: str)
 def unitary(program: Program, engine: str) -> jax.Array:
     """The whole evolution on inputs and outputs, shape `(times, 2**qubits, 2**qubits)`."""
     size, dtype = 2**program.n_qubits, jnp.result_type(*jax.tree.leaves(program))
-    _check_fits(program, size, engine, outputs=2 * size * axis_length(program, TIMES))
+    chosen, program = _engine_that_fits(program, size, engine, outputs=2 * size * axis_length(program, TIMES))
     # Each column's outputs start in |0>, and a gate of its own flips those that should be |1>.
     bits = np.arange(size)[:, None] % 2**program.n_outputs >> np.arange(program.n_qubits)[::-1] & 1
     flips = Rotation(jnp.asarray(np.eye(4)[2 * bits][None, :, None], dtype))
     basis = jnp.eye(2**program.n_inputs, dtype=jnp.result_type(dtype, jnp.complex64))
     program = replace(program, blocks=((flips,), *program.blocks))
-    return jnp.moveaxis(engines.ENGINES[engine].evolve(program, basis.repeat(2**program.n_outputs, 0)), 0, 2)
+    return jnp.moveaxis(chosen.evolve(program, basis.repeat(2**program.n_outputs, 0)), 0, 2)
 
 
 def _evolve_basis(program: Program, engine: str, outputs: int) -> jax.Array:
     size = 2**program.n_inputs
-    _check_fits(program, size, engine, outputs + size * axis_length(program, TIMES))
+    chosen, program = _engine_that_fits(program, size, engine, outputs + size * axis_length(program, TIMES))
     basis = jnp.eye(size, dtype=jnp.result_type(*jax.tree.leaves(program), jnp.complex64))
-    return engines.ENGINES[engine].evolve(program, basis)
+    return chosen.evolve(program, basis)
 
 
 def dense_vectors(states: Any, n_qubits: int) -> jax.Array:
@@ -136,15 +138,26 @@ def _same_precision(program: Program, states: Any) -> tuple[Program, Any]:
     return jax.tree.map(lambda array: array.astype(jnp.finfo(complex_type).dtype), program), states
 
 
-def _check_fits(program: Program, n_states: int, engine: str, outputs: int) -> None:
-    """`outputs` counts the full state vectors that the caller keeps."""
-    n_runs = n_states * axis_length(program, TIMES)
-    vectors = engines.ENGINES[engine].working_states(program.n_inputs, program.n_outputs, n_runs) + outputs
-    length = program.n_inputs + 1 if engine == "symmetric" else 2**program.n_inputs
-    amplitudes = length * (n_states + (vectors << program.n_outputs))
-    check_fits(
-        2 * jax.tree.leaves(program)[0].dtype.itemsize * amplitudes,
-        f"Evolving {n_states} states of {program.n_inputs} inputs and {program.n_outputs} outputs",
-        "Each qubit doubles the need: use fewer qubits, fewer states at a time, or single precision.",
-        (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"),
-    )
+def _engine_that_fits(program: Program, n_states: int, name: str, outputs: int) -> tuple[Engine, Program]:
+    """The engine that `name` stands for, and a program that checks the memory again if it is differentiated.
+
+    `outputs` counts the full state vectors that the caller keeps.
+    """
+    size = costs.Size.of(program, n_states, 2 * jax.tree.leaves(program)[0].dtype.itemsize, outputs)
+    name = engines.place(name, size)
+    engine, counts = engines.ENGINES[name], (size.n_inputs, size.n_outputs, size.n_runs)
+    length = size.n_inputs + 1 if name == "symmetric" else 2**size.n_inputs
+
+    def check(job: str, vectors: int) -> None:
+        check_fits(
+            size.amplitude_bytes * length * (n_states + (vectors + outputs << size.n_outputs)),
+            f"{job} {n_states} states of {size.n_inputs} inputs and {size.n_outputs} outputs",
+            "Each qubit doubles the need: use fewer qubits, fewer states at a time, or single precision.",
+            devices.card_memory() if devices.on_card() and name != "kernel" else None,
+        )
+
+    forward, more = engine.working_states(*counts), engine.gradient_states(*counts)
+    check("Evolving", forward)
+    if more:
+        program = when_differentiated(partial(check, "The gradient of evolving", forward + more), program)
+    return engine, program

@@ -6,4 +6,9 @@
 from qperceptron.engines.kernel.bridge import evolve, expect
 from qperceptron.engines.kernel.schedule import working_states
 
-__all__ = ["evolve", "expect", "working_states"]
+__all__ = ["evolve", "expect", "gradient_states", "working_states"]
+
+
+def gradient_states(n_inputs: int, n_outputs: int, n_runs: int) -> int:
+    """None: the forward run already has the buffers of the backward sweep."""
+    return 0
