@@ -285,7 +285,7 @@ def evaluate(
     from qperceptron.cli import commands, inputs
 
     paths = None
-    if measured:
+    if measured or _RESULTS_FOLLOW in data:
         split = data.index(_RESULTS_FOLLOW) if _RESULTS_FOLLOW in data else 0
         data, paths = data[:split], data[split + 1 :]
         if not data or not paths:

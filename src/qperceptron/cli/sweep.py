@@ -144,7 +144,7 @@ def _parse(content: dict[str, Any], folder: Path) -> _Plan:
         if name not in known or (name in fixed and name in grid):
             raise ValueError(f"{name!r} is unknown, or given twice. The settings are {', '.join(known)}.")
     grid["random_state"] = content.pop("seeds", [0])
-    if not all(isinstance(seed, int) and seed >= 0 for seed in grid["random_state"]):
+    if not all(type(seed) is int and seed >= 0 for seed in grid["random_state"]):
         raise ValueError("`seeds` must be a list of whole numbers, none negative.")
     for name, values in grid.items():
         if not isinstance(values, list) or not values:

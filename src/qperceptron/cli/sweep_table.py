@@ -3,13 +3,18 @@
 import csv
 import io
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import SoftFileLock, Timeout
 
 from qperceptron.io.files import atomic_write
 
 _RESULTS = ("metric", "test_score", "train_score", "loss", "error")
 _WRITING_SHARE = 0.05  # of the time. A long table is written less often
 _SHORT_TABLE = 1000
+_LOCK_SECONDS = 60
 
 
 class Writer:
@@ -29,11 +34,26 @@ class Writer:
         if not self._rows:
             return
         start = time.monotonic()
-        rows = read_table(self._path) | self._rows  # it may have been edited meanwhile
-        _write_table(self._path, sorted(rows.values(), key=lambda row: self._order.get(row["run"], -1)))
+        with _locked(self._path):
+            rows = read_table(self._path) | self._rows  # a user or another sweep may have changed it
+            _write_table(self._path, sorted(rows.values(), key=lambda row: self._order.get(row["run"], -1)))
         self._rows = {}
         if len(rows) > _SHORT_TABLE:
             self._next_write = start + (time.monotonic() - start) / _WRITING_SHARE
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Other sweeps wait their turn. The lock is a file's existence, which network disks respect too."""
+    target = path.resolve()
+    lock = target.with_name(f".qperceptron-{target.name}.lock")
+    try:
+        with SoftFileLock(lock, timeout=_LOCK_SECONDS):
+            yield
+    except Timeout:
+        raise OSError(f"Another sweep keeps {path} locked. If none is running, delete {lock}.") from None
+    except OSError as error:  # a full disk names no file
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
 def read_table(path: Path) -> dict[str, dict[str, str]]:

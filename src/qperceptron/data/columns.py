@@ -1,6 +1,7 @@
 """A table's columns, and their cells as numbers, bits, categories or labels."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -126,8 +127,11 @@ class Column:
         for cell in self.words:
             if "\n" in cell:
                 self.refuse(cell, "the label runs over several lines, as when a quote is not closed")
-            if len(cell) > 1 and (first := spellings.setdefault(cell.casefold(), cell)) != cell:
-                self.refuse(cell, f"the labels {first!r} and {cell!r} differ only in case. Rename one")
+            plain = unicodedata.normalize("NFKC", cell).rstrip(".")
+            if (first := spellings.setdefault(plain.casefold() if len(plain) > 1 else plain, cell)) != cell:
+                self.refuse(
+                    cell, f"the labels {first!r} and {cell!r} differ only in case or form. Rename one"
+                )
         if self.words and len(self.values) > max(_FEW_NUMBERED_CLASSES, self.words.total()):
             self.refuse(word := next(iter(self.words)), f"{word!r} is not a number, as most others are")
         return np.array(self.text)

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from qperceptron.data.container import Data, Layout, Origin
-from qperceptron.data.frames import frame_as_table
+from qperceptron.data.frames import as_column, frame_as_table
 from qperceptron.data.grid import Table, as_table, split_text
 from qperceptron.extras import require
 from qperceptron.io.cells import bits_of
@@ -49,7 +49,10 @@ def open_file(path: str, like: Layout, has_header: bool | None) -> Table | Data:
         if not sheets:
             return as_table(*split_text(text, like), like, has_header)
         name = max(sheets, key=lambda name: sheets[name].size)
-        rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(sheets[name].tolist(), 1)]
+        rows = [
+            (line, [unicodedata.normalize("NFC", cell).strip() for cell in row])
+            for line, row in enumerate(sheets[name].tolist(), 1)
+        ]
         table = as_table([row for row in rows if any(row[1])], ",", like, has_header)
         notes = (f"read {name!r}, the largest of its {len(sheets)} sheets.",) if len(sheets) > 1 else ()
         return replace(table, notes=table.notes + notes)
@@ -90,10 +93,10 @@ def _read_text(path: str, suffix: str) -> str:
 
 
 def _read_workbook(path: str) -> dict[str, np.ndarray]:
-    require("python_calamine", "tables")
+    require("openpyxl", "tables")
     pandas = require("pandas", "tables")
     with Path(path).open("rb") as file, blaming(f"Cannot read {path}"):
-        sheets = pandas.read_excel(file, None, header=None, dtype=str, na_filter=False, engine="calamine")
+        sheets = pandas.read_excel(file, None, header=None, dtype=str, na_filter=False)
     return {name: sheet.to_numpy(object, na_value="") for name, sheet in sheets.items()}
 
 
@@ -168,6 +171,8 @@ def _from_arrays(path: str, arrays: Mapping[str, np.ndarray]) -> Table | Data:
         for name, array in arrays.items()
     }
     if (array := arrays.get("array")) is not None:
+        if array.dtype.names and array.ndim == 1 and array.size:
+            return Table([as_column(array[name], name, k) for k, name in enumerate(array.dtype.names, 1)])
         if array.ndim == 2 and array.size:  # it has no other place for labels than a column
             return frame_as_table(array)
         arrays = {"X": array}

@@ -124,7 +124,9 @@ def _reading(
     """The roles of the columns that are not used, if the others fill a row of the model's."""
     skipped, had_label = like.skipped or [], like.label_index is not None
     size = len(columns) + len(skipped) * (not with_skipped) + had_label - with_label
-    if size <= max([*skipped, like.label_index or 0]):
+    if size <= max([*skipped, like.label_index or 0]) or (
+        had_label and size - 1 in skipped and like.label_index == -1
+    ):
         return None
     trained = [FEATURE] * size
     for k in skipped:

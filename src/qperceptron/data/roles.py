@@ -20,9 +20,10 @@ ROLES = LABEL, FEATURE, CATEGORY, BIT_STRING, WEIGHT, IGNORED = (
 )
 DOUBTFUL = "doubtful"
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|uuid|uid)|(#|shot|run|trial|rep|repetition|sample|row|record|serial|batch|job|task|"
-    r"seed|subject|patient|experiment)? ?(id|no|nr|num|number|index|idx|names|#)?"
+    r"(.* )?(id|uuid|uid)|(shot|run|trial|rep|repetition|sample|row|record|serial|batch|job|task|seed|"
+    r"subject|patient|experiment) ?(id|no|nr|num|number|index|idx|names|#)?"
 )
+_NUMBERING = re.compile("#|no|nr|index|idx")
 _TIME = re.compile(r"(.* )?(date|datetime|timestamp|time stamp)")
 _WEIGHT = re.compile(
     r"(n|num|number of|total)? ?(counts?|shots|occurrences|hits)|n|p|probs?|freqs?|weights?|"
@@ -68,12 +69,15 @@ def find_label(columns: list[Column], first_choice: str | None = None) -> Column
         return by_name[name]
     columns = [column for column in columns if any(column.text[:1000]) and not identifies(column)] or columns
     last = columns[-1]
-    if _is_called(last, _WEIGHT):  # a histogram's counts come last too
+    has_counts = any(_is_called(column, _WEIGHT) for column in columns)
+    if _is_called(last, _WEIGHT) or (has_counts and holds_bit_strings(last)):  # maybe a histogram
         is_bits = (
             holds_bit_strings if any(map(holds_bit_strings, columns)) else lambda column: column.is_binary
         )
         others = [each for each in columns if not is_bits(each) and not _is_called(each, _WEIGHT)]
-        if len(others) < min(2, len(columns) - 1) and any(map(is_bits, columns[:-1])):
+        if len(others) < min(2, len(columns) - 1) and any(
+            is_bits(each) for each in columns if not _is_called(each, _WEIGHT)
+        ):
             return by_name[name] if name else next(iter(others), None)
     named = by_name.get(name or "label", last)
     if named is last or named.words or all(each.is_binary for each in columns if each is not named):
@@ -98,13 +102,15 @@ def identifies(column: Column) -> bool:
     if column.name == "" or (column.name or "").startswith("Unnamed: 0"):
         return column.is_whole
     is_data = column.is_binary or not column.is_whole
-    return _is_called(column, _IDENTIFIER) and not is_data and not holds_bit_strings(column)
+    is_varied = 2 * len(column.values) > len(column.cells)
+    is_named = _is_called(column, _IDENTIFIER) or (_is_called(column, _NUMBERING) and is_varied)
+    return is_named and not is_data and not holds_bit_strings(column)
 
 
 def guess_roles(
     columns: list[Column], given: Sequence[Role | None], groups: np.ndarray, reads_bits: bool = True
 ) -> list[Role]:
-    """A role for each column but the labels'. `groups` numbers the rows that share their file and label."""
+    """A role for each column but the labels'. `groups` ranks the rows by their label and file."""
     roles = {
         column: role or _own_role(column, reads_bits) for column, role in zip(columns, given, strict=True)
     }
@@ -112,7 +118,7 @@ def guess_roles(
         each for each, role in zip(columns, given, strict=True) if not role and roles[each].name == FEATURE
     ]
     if sum(role.name != IGNORED for role in roles.values()) > 1:
-        roles |= {column: _by_order(column) for column in free}
+        roles |= {column: _by_order(column, groups) for column in free}
     if not reads_bits:
         return list(roles.values())
     strings = [column for column in columns if roles[column].name == BIT_STRING]
@@ -128,7 +134,8 @@ def guess_roles(
 
 
 def _is_zeros_and_ones(column: Column) -> bool:
-    return column.is_binary or not "".join(column.text).strip("01'")
+    is_text = not isinstance(column.cells, np.ndarray)
+    return column.is_binary or (is_text and not "".join(column.text).strip("01'"))
 
 
 def counts_rows(column: Column) -> bool:
@@ -157,20 +164,29 @@ def _own_role(column: Column, reads_bits: bool) -> Role:
     return Role(IGNORED, "always the same") if len(set(column.text)) == 1 else Role(CATEGORY)
 
 
-def _by_order(column: Column) -> Role:
-    """In a sorted file, a number that grows from row to row gives the label away."""
+def _by_order(column: Column, groups: np.ndarray) -> Role:
+    """Where the rows are sorted by their labels, a column that numbers or times them gives those away."""
     numbers, values = column.numbers.real, column.values.real
     if len(values) < max(_FEW, len(numbers) / 4):
         return Role(FEATURE)
-    steps = np.diff(numbers)
     if column.position == 1 and counts_rows(column):
         return Role(IGNORED, "it counts the rows")
-    is_sorted = max((steps > 0).mean(), (steps < 0).mean()) >= 0.9 or (steps >= 0).all()
-    is_numbering = len(numbers) == len(values) == np.ptp(values) + 1
     is_time = values[0] > _EPOCH_SECONDS or "time" in (column.name or "").lower()
-    if (is_sorted and is_time) or (column.is_whole and (is_sorted or is_numbering)):
-        return Role(DOUBTFUL, f"column {column.title} seems to number or time the rows")
+    if column.is_whole and len(numbers) - 2 <= len(values) >= 0.98 * np.ptp(values):  # maybe shuffled
+        groups = groups[np.argsort(numbers, kind="stable")]
+    elif not ((column.is_whole or is_time) and _is_sorted(numbers)):
+        return Role(FEATURE)
+    if np.ptp(groups) and _is_sorted(groups):
+        return Role(
+            DOUBTFUL, f"column {column.title} seems to number or time the rows, and follows the labels"
+        )
     return Role(FEATURE)
+
+
+def _is_sorted(numbers: np.ndarray) -> bool:
+    """Up or down, but for a few steps."""
+    steps = np.diff(numbers)
+    return bool(max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9)
 
 
 def find_weights(

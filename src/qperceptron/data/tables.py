@@ -13,6 +13,7 @@ from qperceptron.data.columns import Column, find_decimal_mark
 from qperceptron.data.container import Data, Layout, Origin
 from qperceptron.data.grid import LABEL_NAMES, Table
 from qperceptron.data.histograms import as_counts
+from qperceptron.data.labels import from_text
 from qperceptron.data.roles import (
     BIT_STRING,
     CATEGORY,
@@ -120,7 +121,9 @@ def set_remaining_roles(sheets: list[Sheet], reads_bits: bool) -> None:
             raise ValueError(f"{sheet.source} has the columns {found}, but {first.source} has {others}.")
     columns = [_joined(parts) for parts in zip(*own, strict=True)]
     sizes = [len(sheet.groups()) for sheet in sheets]
-    labels = np.unique(np.concatenate([sheet.groups() for sheet in sheets]), return_inverse=True)[1]
+    labels = np.unique(from_text(np.concatenate([sheet.groups() for sheet in sheets])), return_inverse=True)[
+        1
+    ]
     groups = labels * len(sheets) + np.repeat(np.arange(len(sheets)), sizes)
     given = [first.roles.get(column) for column in own[0]]
     roles = guess_roles(columns, given, groups, reads_bits)

@@ -135,7 +135,7 @@ def compare(
     # scikit-learn's models are slow to import, and `predict` does not need them.
     from sklearn.metrics import r2_score
 
-    known, new = encode_split(X_train, X_test, encoding)
+    known, new = encode_split(X_train, y_train, X_test, encoding)
     weights = np.ones(len(known)) if sample_weight is None else np.asarray(sample_weight, float)
     counts = np.ones(len(new)) if test_weight is None else np.asarray(test_weight, float)
     comparison, predictions = Comparison(), {}

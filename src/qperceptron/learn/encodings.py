@@ -131,10 +131,12 @@ def encode_new(
     return encoding, source
 
 
-def encode_split(X_train: Any, X_test: Any, encoding: str) -> tuple[Any, Any]:
+def encode_split(X_train: Any, y_train: Any, X_test: Any, encoding: str) -> tuple[Any, Any]:
     """Both sets of rows for a classical model: a table's categories and gaps follow the training rows."""
     if is_table(X_train):
-        train = from_frame(X_train, None, {}, reads_bits=encoding not in OF_TABLES)
+        train = from_frame(X_train, y_train, {}, reads_bits=encoding not in OF_TABLES)
+        if train.weights is not None:
+            raise ValueError("Pass the column of counts as `sample_weight` and `test_weight`, not in `X`.")
         X_train, X_test = train.X, from_frame(X_test, None, {}, train.layout).X
     known, new = encode(X_train, encoding), encode(X_test, encoding)
     if encoding not in OF_TABLES:

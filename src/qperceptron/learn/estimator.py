@@ -242,7 +242,7 @@ class QPEstimator(QPBase):
             n_classes * (kind != "linear"),
             n_scores,
             "native" if is_native else route,
-            noise != QUIET or reads_only_outputs(self.model),
+            noise != QUIET or is_native or reads_only_outputs(self.model),
             np.inf if device is None else device.max_duration,
         )
         settings = self.get_params(deep=False)
