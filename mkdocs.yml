@@ -21,6 +21,6 @@ plugins:
 nav:
   - index.md
   - conventions.md
-  - Tasks: [data.md, training.md, model.md, rydberg.md, hardware.md, clusters.md, protocols.md, analysis.md]
+  - Tasks: [data.md, training.md, model.md, rydberg.md, hardware.md, gpu.md, clusters.md, protocols.md, analysis.md]
   - engines.md
   - Reference: [api.md, limits.md, model-file.md, performance.md, papers.md, departures.md, internals.md]
