@@ -52,6 +52,7 @@ def predicted_tangent_kernel(n_inputs: int, n_layers: int, observable: Observabl
 
     Each angle contributes k1 = 2 (D Tr O^2 - (Tr O)^2) / ((D + 1)(D^2 - 1)), and a layer has 6 (N + 1).
     Its N + 2 fields give less, since their generators precess during the pulse. Shallow models fall short.
+    The fields' share is a mean of 100,000 draws, whose sampling error is below 0.2% of a field's k1.
     """
     ensemble = random_ensemble(n_inputs, 1, 100_000, tau=tau, seed=0)
     field, drive = np.ravel(ensemble.couplings.sum(-1) - ensemble.detuning), np.ravel(ensemble.drive)

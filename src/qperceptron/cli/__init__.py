@@ -67,7 +67,7 @@ ProjectStates = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _EXPERIMENTS = (
     "activation, universality, tangent-kernel, scrambling, overlap, energy, witness, metrology, phases, "
-    "entanglement, invariant-entanglement, approximation, rydberg, scaling."
+    "entanglement, invariant-entanglement, approximation, rydberg, driven-inputs, flip-flop, scaling."
 )
 _EXPORT_FOLDER = Path("export")
 _RESULTS_FOLLOW = "\0"  # no file has this name

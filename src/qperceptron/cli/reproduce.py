@@ -9,8 +9,12 @@ from qperceptron.cli.output import note, print_table
 
 def reproduce(names: list[str], out: Path) -> None:
     experiments.check_names(names)
-    done = {}
-    for name in dict.fromkeys(names or experiments.EXPERIMENTS):
+    chosen, done = dict.fromkeys(names or experiments.EXPERIMENTS), {}
+    if not names:
+        experiments.check_report(out)
+    for name in chosen:
+        experiments.check_folder(out / name)
+    for name in chosen:
         note(f"Running {name} ...")
         start = time.perf_counter()
         done[name] = results = experiments.reproduce(name, out)

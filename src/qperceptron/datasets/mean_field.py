@@ -17,7 +17,8 @@ def lowest_product_states(
     """Local minima of <psi|operator|psi> over product states, and their values, lowest first.
 
     From each random start, one qubit at a time takes its best state. That finds low states, but does not
-    prove that there is none lower. `operator` is a dense or sparse Hermitian matrix.
+    prove that there is none lower. Each value is exact for its state, also if the search stops early.
+    `operator` is a dense or sparse Hermitian matrix.
     """
     operator = converted_matrix(operator)
     n_qubits = operator.shape[0].bit_length() - 1

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import jax
 
-from qperceptron.experiments.report import write_report
-from qperceptron.experiments.results import CLAIM_HEADER, Claim, Results
+from qperceptron.experiments.report import check_report, write_report
+from qperceptron.experiments.results import CLAIM_HEADER, Claim, Results, check_folder
 
 # In the papers' order. Each has a module of its name, with a function `run`.
 EXPERIMENTS = (
@@ -24,10 +24,22 @@ EXPERIMENTS = (
     "invariant-entanglement",
     "approximation",
     "rydberg",
+    "driven-inputs",
+    "flip-flop",
     "scaling",
 )
 
-__all__ = ["CLAIM_HEADER", "EXPERIMENTS", "Claim", "Results", "check_names", "reproduce", "write_report"]
+__all__ = [
+    "CLAIM_HEADER",
+    "EXPERIMENTS",
+    "Claim",
+    "Results",
+    "check_folder",
+    "check_names",
+    "check_report",
+    "reproduce",
+    "write_report",
+]
 
 
 def check_names(names: Sequence[str]) -> None:
@@ -41,7 +53,7 @@ def check_names(names: Sequence[str]) -> None:
 def reproduce(name: str, out: Path) -> Results:
     """Run one experiment in double precision, and write its results to `out / name`."""
     check_names([name])
-    (out / name).mkdir(parents=True, exist_ok=True)
+    check_folder(out / name)
     with jax.enable_x64(True):
         results = import_module(f"{__name__}.{name.replace('-', '_')}").run()
     results.write(out / name)

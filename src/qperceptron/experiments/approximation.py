@@ -42,11 +42,12 @@ def run() -> Results:
             **fitted_errors,
         }
         claims += [
-            Claim.at_most(
+            Claim.near(
                 f"Dimension {d}: log-log slope of the error in n",
                 paper=-0.5,
                 ours=np.polyfit(np.log(_BLOCKS), np.log(errors), 1)[0],
-                target=-0.45,
+                target=-0.5,
+                tolerance=0.05,
                 why="They agree, within sampling error.",
             ),
             Claim.at_most(

@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qperceptron import datasets
-from qperceptron.experiments.phases import SEEDS, TAUS
+from qperceptron.experiments.phases import TAUS
 from qperceptron.experiments.results import Claim, Results
 from qperceptron.io.pages import panels
 from qperceptron.learn import QPClassifier, baseline_accuracies
 
+SEEDS = (0, 1, 2)
 _PAPER = {3: 1.0, 4: 1.0, 8: 0.95}
 
 
@@ -32,7 +33,7 @@ def trial(n_inputs: int, seed: int) -> Trial:
     rng = np.random.default_rng(seed)
     training, test = (datasets.entanglement_families(n_inputs, count, seed=rng) for count in (36, 112))
     classifier = paper_classifier(rng).fit(*training)
-    *_, baseline = baseline_accuracies(*training, *test, "states").values()
+    baseline = max(baseline_accuracies(*training, *test, "states").values())
     on_mixtures = classifier.predict(datasets.branch_mixtures(n_inputs))
     measurements = {
         "accuracy": classifier.score(*test),
@@ -71,7 +72,7 @@ def run() -> Results:
             f"{mean(8, 'accuracy_after_local_unitaries'):.0%} (chance is 25%), and "
             f"{mean(8, 'separable_mixtures_called_entangled'):.0%} of the separable mixtures of the states' "
             "branches are given an entangled class.",
-            f"Logistic regression on Bloch vectors and every <ZZ> scores {mean(8, 'baseline'):.1%}.",
+            f"The best classical baseline scores {mean(8, 'baseline'):.1%}.",
         ],
         measurements={
             "runs": [

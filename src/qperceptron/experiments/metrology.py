@@ -5,20 +5,20 @@ import numpy as np
 from qperceptron import protocols
 from qperceptron.experiments.results import Claim, Results
 from qperceptron.io.pages import panels
+from qperceptron.protocols.metrology import sensor_from_random_start
 
-_DEPTH = 7
+_DEPTH, _STARTS = 7, 24
+_RUNS, _PAPER_MEAN = 50, 2.01
 
 
 def run() -> Results:
     sensors = {
-        "Twist-and-turn": protocols.optimise_sensors(10, _DEPTH, 50),
+        "Twist-and-turn": protocols.optimise_sensors(10, _DEPTH, 50, starts=_STARTS),
         "One-axis twisting": protocols.optimise_sensors(10, _DEPTH, 50, turn=False, starts=4),
     }
     signals = np.linspace(-0.3, 0.3, 61)
-    amplifications = {
-        name: [abs(sensor.response([1e-6])[0]) / 1e-6 for sensor in by_depth]
-        for name, by_depth in sensors.items()
-    }
+    amplifications = {name: list(map(_amplification, by_depth)) for name, by_depth in sensors.items()}
+    runs = np.array([_amplification(sensor_from_random_start(10, _DEPTH, 50, seed)) for seed in range(_RUNS)])
     best, (large,) = sensors["Twist-and-turn"][-1], protocols.optimise_sensors(1000, 1, 5000)
     results = {
         "10 inputs": best.sensitivity(),
@@ -35,9 +35,10 @@ def run() -> Results:
         "Figure 7: amplification on 10 inputs, under the full Hamiltonian at Ωτ = 50", 2
     )
     for name, values in amplifications.items():
-        left.plot(range(1, _DEPTH + 1), values, "o-", label=name)
+        left.plot(range(1, _DEPTH + 1), values, "o-", label=f"{name}, best search")
+    left.errorbar(_DEPTH, runs.mean(), runs.std(), fmt="ks", label=f"Mean of {_RUNS} searches")
     left.axhline(np.sqrt(10), color="black", linestyle=":", label="Heisenberg limit")
-    left.axhline(2.01, color="gray", linestyle="--", label="The paper's best")
+    left.axhline(_PAPER_MEAN, color="gray", linestyle="--", label="The paper's highest mean")
     left.set(xlabel="Layers", ylabel="|m|")
     right.plot(
         signals,
@@ -51,22 +52,31 @@ def run() -> Results:
     return Results(
         title="Metrology (paper 1, section V.4)",
         method="The symmetric engine, with the full Hamiltonian and exact time reversal by a Y gate. Each "
-        "depth is the best of several L-BFGS searches.",
+        "search is L-BFGS over every layer's coupling and turn.",
         claims=[
             Claim.at_least(
-                "Amplification at N = 10, 7 layers, drive x tau = 50",
-                paper=2.01,
-                ours=abs(results["10 inputs"].amplification),
-                target=3.05,
-                why="The landscape has many local optima. An optimised m cannot fall with depth; its limit "
-                "is 3.16.",
+                f"Amplification at N = 10, 7 layers: mean of {_RUNS} searches from random starts",
+                paper=_PAPER_MEAN,
+                ours=runs.mean(),
+                target=_PAPER_MEAN,
+                why=f"Searches end in many local optima, with a standard deviation of {runs.std():.2f}. "
+                "The paper gives neither its drive nor its optimiser's settings.",
             ),
-            Claim.at_least(
-                "Amplification at N = 1,000, drive x tau = 5,000",
+            Claim.near(
+                f"The same: best of {_STARTS} searches at each depth",
+                paper="not given",
+                ours=abs(results["10 inputs"].amplification),
+                target=3.11,
+                tolerance=0.05,
+                why=f"An optimised m cannot fall with depth, nor pass its limit of {np.sqrt(10):.2f}.",
+            ),
+            Claim.near(
+                "Amplification at N = 1,000, one layer, drive x tau = 5,000",
                 paper="not run",
                 ours=abs(results["1,000 inputs"].amplification),
-                target=19.1,
-                why="Equal inputs need only N + 1 amplitudes.",
+                target=round(np.sqrt(1000 / np.e), 2),
+                tolerance=0.1,
+                why="The best single twist of many spins gives sqrt(N / e).",
             ),
         ],
         notes=[
@@ -76,8 +86,13 @@ def run() -> Results:
             for name, each in results.items()
         ],
         measurements={
-            "amplification_by_depth": amplifications,
+            "best_amplification_by_depth": amplifications,
+            "amplification_by_random_start": runs,
             "sensitivity": {name: each._asdict() for name, each in results.items()},
         },
         figures={"figure7": figure},
     )
+
+
+def _amplification(sensor: protocols.Sensor) -> float:
+    return abs(sensor.response([1e-6])[0]) / 1e-6

@@ -2,12 +2,21 @@
 
 from pathlib import Path
 
-from qperceptron.experiments.results import CLAIM_HEADER, Results
-from qperceptron.io.pages import element, image, row, table, write_page
+from qperceptron.experiments.results import CLAIM_HEADER, Results, check_replaceable
+from qperceptron.io.pages import element, image, is_ours, row, table, write_page
+
+_TITLE = "Quantum perceptrons, reproduced"
+
+
+def check_report(out: Path) -> None:
+    """Fail now if the report would replace another page, such as one from `train`."""
+    out.mkdir(parents=True, exist_ok=True)
+    check_replaceable(out / "report.html", lambda path: is_ours(path, _TITLE))
 
 
 def write_report(results: dict[str, Results], out: Path) -> Path:
     """Write `out / "report.html"`."""
+    check_report(out)
     claims = [claim for each in results.values() for claim in each.claims]
     rows, sections = [], []
     for name, each in results.items():
@@ -23,5 +32,5 @@ and paper 2 is <cite>Extending Quantum Perceptrons</cite>.
 Every figure below was computed by <code>qperceptron reproduce</code>.
 {sum(claim.met for claim in claims)} of {len(claims)} targets are met.</p>"""
     parts = [introduction, table((*CLAIM_HEADER, "Why they differ"), rows), *sections]
-    write_page(out / "report.html", "Quantum perceptrons, reproduced", parts)
+    write_page(out / "report.html", _TITLE, parts)
     return out / "report.html"

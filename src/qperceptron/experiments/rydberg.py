@@ -1,18 +1,19 @@
 """Paper 2, sections III to V: the mapping to atoms, their cross-talk, and phases told on and of them."""
 
-from typing import Any
+from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from qperceptron import datasets, rydberg
-from qperceptron.experiments.phases import TAUS
-from qperceptron.experiments.references import random_states
+from qperceptron.experiments.phases import paper_perceptron, phase_task, trained
+from qperceptron.experiments.references import bare_pulse, random_states
 from qperceptron.experiments.results import Claim, Results
 from qperceptron.io.pages import panels
 from qperceptron.learn import QPClassifier
-from qperceptron.model import Perceptron
+from qperceptron.rydberg.interactions import c6_matrix
 
 _RING_SIZES = (2, 3, 4, 5, 6, 7, 8, 10)
 _SPECIES = {"One species": "Rb70", "Rb and Cs at 81S": "Rb81-Cs81", "The paper's ratio of 21.9": "paper"}
@@ -23,12 +24,14 @@ _ANCHORS = {
     "Z2": [(2.0, 1.3), (3.0, 1.5), (4.0, 1.2), (4.5, 1.7), (2.2, 1.6)],
     "Z3": [(2.0, 2.3), (3.0, 2.5), (4.0, 2.3), (4.5, 2.7), (2.2, 2.6)],
 }
+_INPUT_DRIVE = 1.0  # rad/us, and frozen, so that training cannot switch it off
+_TEST_STATES = 400
 _CLEAR = 0.6  # the weight of a phase's own bit string, from which a point counts as inside it
 
 
 def run() -> Results:
     gap, table, accuracies = _mapping_gap(), _crosstalk(), _phase_task()
-    agreement, diagram = _phase_diagram()
+    agrees, clear, diagram = _phase_diagram()
     eight = _RING_SIZES.index(8)
     plain, compensated = (
         table["The paper's ratio of 21.9"][kind][eight] for kind in ("plain", "compensated")
@@ -44,47 +47,53 @@ def run() -> Results:
             target=1e-7,
             why="Exact once the sign of the detuning in Eq. 17 is corrected.",
         ),
-        Claim.at_least(
+        Claim.near(
             "Cross-talk of 8 inputs at the ratio 21.9: infidelity",
             paper="negligible",
             ours=plain,
-            target=0.126,
+            target=0.1264,
+            tolerance=1e-4,
             why=not_small,
         ),
-        Claim.at_most(
+        Claim.near(
             "The same with compensation",
             paper="not proposed",
             ours=compensated,
-            target=0.026,
+            target=0.0255,
+            tolerance=1e-4,
             why="A detuning cancels its one-body part.",
         ),
-        *(
-            Claim.at_least(
-                f"Z2 against Z3 at 30% error, {name}: test accuracy",
-                paper=paper,
-                ours=accuracies[name],
-                target=0.99,
-                why="The paper's text gives no numbers.",
-            )
-            for name, paper in (
-                ("on the Rydberg Hamiltonian", "high"),
-                ("trained against cross-talk", "not run"),
-            )
+        Claim.at_least(
+            "Z2 against Z3 at 30% error, on atoms with driven inputs and cross-talk: test accuracy",
+            paper="high, without cross-talk",
+            ours=accuracies["trained with driven inputs and cross-talk"],
+            target=0.99,
+            why="The paper's text gives no numbers, and no Rabi frequency for the inputs.",
         ),
         Claim.at_least(
-            "Phase diagram: agreement where the phase is clear",
+            "Phase diagram, whole grid: agreement with the heaviest of the three phases' bit strings",
             paper="not run",
-            ours=agreement,
+            ours=agrees.mean(),
+            target=0.9,
+            why="The paper's states are noisy patterns. These are ground states, and 7 atoms have no sharp "
+            "boundaries.",
+        ),
+        Claim.at_least(
+            f"The same on the {clear.mean():.0%} of the grid where that string's weight passes {_CLEAR}",
+            paper="not run",
+            ours=agrees[clear].mean(),
             target=0.98,
-            why="The paper's states are noisy patterns. These are ground states.",
+            why="These points lie well inside a phase.",
         ),
     ]
     return Results(
         title="Rydberg atoms (paper 2, sections III to V)",
-        method="Cross-talk: equal couplings with V tau = 1. Phase task: 8 inputs, 2 layers, 10 times, 72 "
-        "training and 2,000 test states, one seed; with cross-talk, the atoms are Rb and Cs at the paper's "
-        "ratio, and their positions are trained. Diagram: exact ground states of 7 atoms, and a classifier "
-        f"trained on {sum(map(len, _ANCHORS.values()))} of them.",
+        method="Cross-talk: one simulated pulse of all atoms against the perceptron's, with equal couplings "
+        "and V tau = 1; the targets are from the closed form. Phase task: 8 inputs, 2 layers, 10 times, 72 "
+        f"training and {_TEST_STATES} test states, one seed, no shot noise. The atoms are Rb and Cs at the "
+        f"paper's ratio, their positions are trained, and the inputs are driven at {_INPUT_DRIVE} rad/us. "
+        "Diagram: exact ground states of 7 atoms, and a classifier trained on "
+        f"{sum(map(len, _ANCHORS.values()))} of them.",
         claims=claims,
         notes=[
             "Test accuracy: " + "; ".join(f"{name} {value:.1%}" for name, value in accuracies.items()) + ".",
@@ -105,13 +114,7 @@ def run() -> Results:
 
 def _mapping_gap() -> float:
     """Atoms in a line, with a C6 for each pair that gives the mapped V."""
-    model = Perceptron.from_arrays(
-        angles=np.zeros((1, 2, 4, 3)),
-        couplings=[[[0.5, 0.25], [0.75, 1]]],
-        detuning=[[0.3, -0.2]],
-        drive=[[0.7, 0.4]],
-        taus=[1],
-    )
+    model = bare_pulse([[0.5, 0.25], [0.75, 1]], detuning=[0.3, -0.2], drive=[0.7, 0.4])
     mapped, sites, shifts = rydberg.to_rydberg(model), np.arange(4.0), np.zeros((4, 4))
     shifts[2:, :2] = mapped.interactions[0]
     atoms = rydberg.Schedule.from_arrays(
@@ -131,11 +134,32 @@ def _mapping_gap() -> float:
 def _crosstalk() -> dict[str, dict[str, list[float]]]:
     table = {}
     for name, species in _SPECIES.items():
-        rings = [rydberg.place([0.25] * size, species=species) for size in _RING_SIZES]
-        table[name] = {
-            kind: [ring.infidelity(kind != "plain") for ring in rings] for kind in ("plain", "compensated")
-        }
+        plain, compensated = zip(*(ring_infidelities(size, species) for size in _RING_SIZES), strict=True)
+        table[name] = {"plain": list(plain), "compensated": list(compensated)}
     return table
+
+
+def ring_infidelities(n_inputs: int, species: str) -> tuple[float, float]:
+    """The process infidelity of one pulse of all atoms on a ring, without and with compensation."""
+    model = bare_pulse([[0.25] * n_inputs], detuning=[0.3], drive=[0.7])
+    ring, mapped = rydberg.place([0.25] * n_inputs, species=species), rydberg.to_rydberg(model)
+    # Both pulses keep the inputs' bits. So these two states, with all inputs in |+>, give the whole trace.
+    starts = np.kron(np.full(2**n_inputs, 2 ** (-n_inputs / 2)), np.eye(2))
+    flipped = replace(model, angles=jnp.asarray(model.angles).at[0, 0, -1, 1].set(np.pi / 2))
+    inputs = starts[:1, ::2]
+    ideal = np.concatenate([model.evolve(inputs)[:, 0], 1j * flipped.evolve(inputs)[:, 0]])
+
+    def infidelity(extra_detuning: np.ndarray) -> float:
+        atoms = rydberg.Schedule.from_arrays(
+            positions=ring.positions[0],
+            times=[0, 1],
+            rabi=np.tile(mapped.rabi, (2, 1)),
+            detuning=np.tile(mapped.detuning[0] + extra_detuning, (2, 1)),
+            c6=c6_matrix(species, n_inputs, 1),
+        )
+        return float(1 - abs(np.vdot(ideal, atoms.evolve(starts, tolerance=1e-9)) / 2) ** 2)
+
+    return infidelity(np.zeros(n_inputs + 1)), infidelity(ring.compensation)
 
 
 def _crosstalk_figure(table: dict[str, dict[str, list[float]]]) -> Figure:
@@ -150,22 +174,25 @@ def _crosstalk_figure(table: dict[str, dict[str, list[float]]]) -> Figure:
 
 
 def _phase_task() -> dict[str, float]:
+    """Each stage starts from the last one's model, since pulses with driven inputs are slow to simulate."""
     rng = np.random.default_rng(0)
-    training, test = (datasets.phases(["Z2", "Z3"], count, seed=rng) for count in (36, 1000))
+    training, test = phase_task(("Z2", "Z3"), 0.3, rng, _TEST_STATES)
+    classifier = trained(paper_perceptron(rng), training, rng)
+    scores = {"the ideal perceptron": classifier.score(*test)}
 
-    def trained(start: Any) -> QPClassifier:
-        return QPClassifier("states", model=start, readout="tanh", epochs=60, random_state=0).fit(*training)
+    classifier.model_ = rydberg.RydbergPerceptron.from_perceptron(classifier.model_, species="paper")
+    scores["that model with cross-talk"] = classifier.score(*test)
+    classifier = trained(classifier.model_, training, rng)
+    scores["trained with cross-talk"] = classifier.score(*test)
 
-    start = Perceptron.random(8, n_layers=2, taus=TAUS, seed=rng).freeze("taus")
-    classifier = trained(rydberg.RydbergPerceptron.from_perceptron(start, crosstalk=False))
-    scores = {"on the Rydberg Hamiltonian": classifier.score(*test)}
-    placed = rydberg.RydbergPerceptron.from_perceptron(classifier.model_.ideal(), species="paper")
-    classifier.model_ = placed
-    scores["the same model with cross-talk"] = classifier.score(*test)
-    return scores | {"trained against cross-talk": trained(placed).score(*test)}
+    atoms = classifier.model_
+    driven = replace(atoms.model, input_drive=np.full((2, 8), _INPUT_DRIVE)).freeze("input_drive")
+    classifier = trained(replace(atoms, model=driven), training, rng, epochs=5)
+    return scores | {"trained with driven inputs and cross-talk": classifier.score(*test)}
 
 
-def _phase_diagram() -> tuple[float, Figure]:
+def _phase_diagram() -> tuple[np.ndarray, np.ndarray, Figure]:
+    """For each point, whether its label is that of its heaviest bit string, and whether that is heavy."""
     anchors, labels = (
         np.concatenate(list(_ANCHORS.values())),
         np.repeat(range(3), list(map(len, _ANCHORS.values()))),
@@ -196,4 +223,4 @@ def _phase_diagram() -> tuple[float, Figure]:
         )
     axes.set(xlabel="Detuning / Rabi frequency", ylabel="Blockade radius / spacing")
     axes.set_title(f"+ training points; dotted: the phase's bit string has weight {_CLEAR}", fontsize="small")
-    return float((predicted == weights.argmax(0))[clear].mean()), figure
+    return predicted == weights.argmax(0), clear, figure

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -64,6 +65,13 @@ def taylor(model: Perceptron, states: ProductStates) -> tuple[float, float]:
     return (zero - one) / (zero + one), zero + one
 
 
+def _taylor_order(model: Perceptron, states: ProductStates) -> float:
+    """From how much the error falls when tau halves."""
+    short = [replace(model, taus=model.taus * tau) for tau in (0.002, 0.001)]
+    longer, shorter = (abs(_value("taylor", each, states) - _value("kernel", each, states)) for each in short)
+    return np.log2(longer / shorter)
+
+
 def _timed(function: Callable[[], float]) -> tuple[float, float]:
     """The value, and the least time of two calls after the one that compiles."""
     marks = []
@@ -105,12 +113,13 @@ def run() -> Results:
         for engine in ("expansion", "mps")
     ]
     claims.append(
-        Claim.at_least(
-            "Taylor operator: least squared norm after two layers",
-            paper="about 1",
-            ours=min(norms.values()),
-            target=2,
-            why="It is unitary only where tau times the field is small. At tau = 1 it is not.",
+        Claim.near(
+            "Taylor operator on short pulses: order in tau of its error against the kernel",
+            paper="correct to second order",
+            ours=_taylor_order(*problems[6]),
+            target=3,
+            tolerance=0.1,
+            why="They agree, but only while tau times the field is small. At tau = 1 it is not.",
         )
     )
     seconds = {engine: {size: each[1] for size, each in own.items()} for engine, own in runs.items()}
@@ -124,7 +133,8 @@ def run() -> Results:
             "Product expansion, seconds by inputs: "
             + ", ".join(f"{size}: {each:.2g}" for size, each in seconds["expansion"].items())
             + ".",
-            "Even after normalising, the Taylor operator's <Z> is off by up to "
+            f"At tau = 1, the Taylor operator raises the squared norm to at least {min(norms.values()):.0f}. "
+            "Even after normalising, its <Z> is off by up to "
             f"{max(errors['taylor'].values()):.2f}.",
         ],
         measurements={"seconds": seconds, "errors": errors, "taylor_squared_norms": norms},

@@ -7,6 +7,7 @@ from qperceptron import protocols
 from qperceptron.experiments.results import Claim, Results
 from qperceptron.io.pages import panels
 from qperceptron.model import PauliSum
+from qperceptron.model.states import z_signs
 
 # For reference, each gate is exp(-i angle G), with a Pauli sum G on its qubits a, b and c.
 _GENERATORS = {
@@ -44,7 +45,7 @@ def run() -> Results:
         ]
         for name, half in (("Equal intervals", False), ("Half-length ends", True))
     }
-    effective = protocols.effective_hamiltonian([1, 0.5], 0, 50).to_matrix(3).toarray()
+    corrected, printed = _level_errors(np.array([1, 0.5]), 50)
 
     figure, (left, right) = panels("The paper's approximate constructions", 2)
     left.loglog(_DRIVES, infidelities, "o-")
@@ -74,9 +75,9 @@ def run() -> Results:
                 why="With the right fields, the output makes whole turns for every input.",
             ),
             Claim.at_most(
-                "Effective Hamiltonian at J = (1, 0.5), drive 50: error of the lowest level",
-                paper="its formula is off by 0.067",
-                ours=abs(np.linalg.eigvalsh(effective)[0] + np.hypot(50, 1.5)),
+                "Effective Hamiltonian at J = (1, 0.5), drive 50: largest error of a level",
+                paper=f"its formula is off by {printed:.3f}",
+                ours=corrected,
                 target=1e-5,
                 why="The printed formula has a wrong sign, and lacks a factor 1/2.",
             ),
@@ -96,6 +97,17 @@ def run() -> Results:
         },
         figures={"constructions": figure},
     )
+
+
+def _level_errors(couplings: np.ndarray, drive: float) -> tuple[float, float]:
+    """The corrected and the printed formula, against the levels that a short simulated pulse shows."""
+    sequence, tau = protocols.PulseSequence(len(couplings)), 1 / drive
+    sequence.pulse(dict(enumerate(couplings)), drive=drive, tau=tau)
+    # Each basis state of the inputs has the levels +-E, and the diagonal's real part is cos(E tau).
+    levels = np.arccos(np.asarray(sequence.to_perceptron().unitary())[0].diagonal()[::2].real) / tau
+    effective = protocols.effective_hamiltonian(couplings, 0, drive).to_matrix(len(couplings) + 1)
+    printed = -drive + (z_signs(len(couplings)) @ couplings) ** 2 / drive
+    return abs(effective.diagonal(1)[::2] - levels).max(), abs(abs(printed) - levels).max()
 
 
 def _random_circuit_error(n_qubits: int, rng: np.random.Generator) -> float:

@@ -38,8 +38,14 @@ def panels(title: str, columns: int = 1, rows: int = 1, **sharing: Any) -> tuple
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
+    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": "qperceptron"})
     return buffer.getvalue()
+
+
+def is_our_png(path: PathLike) -> bool:
+    """Whether this file came from `png`."""
+    with Path(path).open("rb") as file:
+        return b"Software\0qperceptron" in file.read(200)
 
 
 def element(tag: str, text: Any, **attributes: str) -> str:
@@ -62,10 +68,11 @@ def table(header: Sequence[Any], rows: Iterable[str]) -> str:
     return f"<table><thead>{row(header, 'th')}</thead><tbody>{''.join(rows)}</tbody></table>"
 
 
-def is_ours(path: PathLike) -> bool:
-    """Whether `write_page` wrote this file."""
+def is_ours(path: PathLike, title: str | None = None) -> bool:
+    """Whether `write_page` wrote this file, and with this `title` if one is given."""
     with Path(path).open("rb") as file:
-        return _SIGNATURE.encode() in file.read(1000)
+        head = file.read(1000)
+    return _SIGNATURE.encode() in head and (title is None or element("title", title).encode() in head)
 
 
 def write_page(path: PathLike, title: str, parts: Iterable[str]) -> None:

@@ -6,13 +6,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.polynomial import chebyshev
 from scipy.special import expit
 
 from qperceptron.compiling import jit
 from qperceptron.model import Perceptron
 from qperceptron.model.arrays import as_finite, check_count, check_positive, in_double, map_in_batches
-from qperceptron.protocols.signal_processing import fit_probability, rotation_angles
+from qperceptron.protocols.signal_processing import fit_probability, probability_of, rotation_angles
 
 Function = Callable[[Any], Any]
 Interval = tuple[float, float]
@@ -92,7 +91,7 @@ def fit_activation(
         function: Takes fields, and must stay within `values` on the interval.
         interval: The fields on which it is matched.
         values: What P(0) = 0 and P(0) = 1 stand for.
-        tolerance: The largest error in P(0). The fewest pulses that meet it are used.
+        tolerance: The largest error in P(0), at 4,097 even steps. The fewest pulses that meet it are used.
         pulses: A number of pulses to use instead, whatever the error.
 
     Examples:
@@ -106,21 +105,19 @@ def fit_activation(
 
     def fit(degree: int) -> tuple[np.ndarray, float]:
         step = 1 << max(0, (_CHECK_POINTS // (16 * degree + 100)).bit_length() - 1)
-        polynomial = fit_probability(x[::step], targets[::step], degree)
-        return polynomial, abs(chebyshev.chebval(x, polynomial) - targets).max()
+        rotations = rotation_angles(fit_probability(x[::step], targets[::step], degree))
+        return rotations, abs(probability_of(rotations, x) - targets).max()
 
     if pulses is None:
         check_positive(tolerance, "tolerance")
-        polynomial = _shortest(fit, tolerance)
+        rotations = _shortest(fit, tolerance)
     else:
         check_count(pulses, "pulses")
         if pulses > MAX_PULSES:
             raise ValueError(f"`pulses` can be at most {MAX_PULSES}, got {pulses}.")
-        polynomial = fit(pulses)[0]
-    times = np.full(len(polynomial) - 1, _SWING / (interval[1] - interval[0]))
-    return Activation(
-        rotation_angles(polynomial), times, np.pi / 4 - times * np.mean(interval), 0 * times, values, interval
-    )
+        rotations = fit(pulses)[0]
+    times = np.full(len(rotations) - 1, _SWING / (interval[1] - interval[0]))
+    return Activation(rotations, times, np.pi / 4 - times * np.mean(interval), 0 * times, values, interval)
 
 
 def _shortest(fit: Callable[[int], tuple[np.ndarray, float]], tolerance: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import equinox as eqx
@@ -20,6 +21,8 @@ Seed = int | np.random.Generator | None
 
 MAX_BLOCKS = 4096
 _BATCH_LAYERS = 1 << 15
+_UNRESOLVED = 0.1  # of the function's range: the most that a grid may miss between its points
+_PROBES = 256
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,13 @@ class Spectrum:
     """A function's Fourier transform F, with f(x) = integral F(xi) exp(2 pi i xi . x).
 
     `l1` is the integral of |F|. `sample(rng, n)` draws frequencies `(n, dimensions)` with density |F| / l1,
-    and returns them with the phases of F there.
+    and returns them with the phases of F there. `grid_error` is the root mean square gap between the
+    function and the one that has this spectrum.
     """
 
     l1: float
     sample: Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
+    grid_error: float = 0.0
 
     @classmethod
     def gaussian(cls, centre: Any) -> "Spectrum":
@@ -48,7 +53,9 @@ class Spectrum:
     def on_grid(cls, function: Callable[[np.ndarray], Any], box: Any, points: int = 64) -> "Spectrum":
         """That of a function of points `(rows, dimensions)`, within each dimension's (low, high) in `box`.
 
-        The function is mirrored at the box's faces, so it need not be periodic. The grid must resolve it.
+        The function is mirrored at the box's faces, so it need not be periodic. It is also probed between the
+        grid's points: what the grid misses there goes into `error_bound`, and more than a tenth of the
+        function's range is refused.
         """
         box = as_finite(box, "box", 2)
         check_count(points, "points", least=2)
@@ -62,7 +69,14 @@ class Spectrum:
         )
         values = _bounded_values(function, grid.reshape(-1, len(box)), box, points).reshape(grid.shape[:-1])
         series = np.fft.fftn(np.pad(values, (0, points - 1), "reflect"), norm="forward")
-        l1 = float(abs(series).sum())
+        l1, shares = float(abs(series).sum()), np.random.default_rng(0).random((_PROBES, len(box)))
+        probed = np.ravel(function(box[:, 0] + shares * (box[:, 1] - box[:, 0])))
+        grid_error = float(np.sqrt(np.mean((_series_at(series, shares) - probed) ** 2)))
+        if not grid_error <= _UNRESOLVED * np.ptp(np.append(values, probed)) + 1e-12 * l1:
+            raise ValueError(
+                f"A grid of {points} points does not resolve the function: between them it is off by "
+                f"{grid_error:.2g}. Raise `points`, or use a smaller `box`."
+            )
         if not l1:
             raise ValueError("The function is zero everywhere on the grid.")
 
@@ -71,11 +85,21 @@ class Spectrum:
             frequencies = points * np.fft.fftfreq(2 * points)[np.transpose(drawn)] / (box[:, 1] - box[:, 0])
             return frequencies, np.angle(series[drawn]) - 2 * np.pi * frequencies @ box[:, 0]
 
-        return cls(l1, sample)
+        return cls(l1, sample, grid_error)
 
     def error_bound(self, n_blocks: int) -> float:
-        """l1 / sqrt(n) bounds the root mean square error over draws. One draw can exceed it."""
-        return self.l1 / n_blocks**0.5
+        """On the root mean square error over draws: l1 / sqrt(n), with `grid_error`. A draw can pass it."""
+        return float(np.hypot(self.l1 / n_blocks**0.5, self.grid_error))
+
+
+def _series_at(series: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """A mirrored function's Fourier series, at points that are given as shares of each side of the box."""
+    harmonics = np.fft.fftfreq(len(series), 1 / len(series))
+
+    def at(point: np.ndarray) -> np.ndarray:
+        return reduce(np.dot, np.exp(1j * np.pi * np.outer(point[::-1], harmonics)), series).real
+
+    return np.array(list(map(at, shares)))
 
 
 def _bounded_values(

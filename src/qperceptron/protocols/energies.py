@@ -50,7 +50,7 @@ def dispersive_energy(states: Any, couplings: Any, drive: float, *, turns: int =
     """The paper's approximate one-pulse readout of <h**2> / (2 drive), with h = sum_i couplings_i Z_i.
 
     After a time tau = turns pi / drive, the output's <Y> is -2 tau times that energy, while this is small
-    and |h| is far below `drive`.
+    and |h| is far below `drive`. Settings at which the result could be off by 10% are refused.
     """
     couplings = as_finite(couplings, "couplings", 1)
     check_positive(drive, "drive")

@@ -169,32 +169,59 @@ def optimise_sensors(
     starts = (24 if n_inputs <= _FEW_INPUTS else 2) if starts is None else starts
     check_count(starts, "starts")
     rng = np.random.default_rng(seed)
-    # Couplings are in units of the best single twist. Layers that are off keep one compiled shape.
-    best_twist = np.arctan((n_inputs - 2) ** -0.5)
-    template = _traceable(Sensor.from_twists(n_inputs, [best_twist] * n_layers, [0] * n_layers, drive))
-
-    def descend(start: np.ndarray, depth: int) -> tuple[float, np.ndarray]:
-        free = np.outer([True, turn], np.arange(n_layers) < depth).ravel()
-
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = _loss(point * free, template)
-            return float(value), np.asarray(gradient) * free
-
-        result = minimize(
-            loss, start.ravel() * free, jac=True, method="L-BFGS-B", options={"maxiter": 150, "ftol": 1e-7}
-        )
-        return result.fun, (result.x * free).reshape(2, -1)
-
+    template = _template(n_inputs, n_layers, drive)
     sensors, best = [], np.outer([1.0, 0.0], np.eye(n_layers)[0])
     for depth in range(1, n_layers + 1):
         # The last depth's best is the first start, so depth never does worse. Half of the rest grow from it.
         points = [best]
         for count in range(1, starts):
-            point = np.stack([rng.uniform(0.5, 1.3, n_layers), rng.uniform(-np.pi / 2, np.pi / 2, n_layers)])
+            point = _random_point(n_layers, rng)
             if count % 2 and depth > 1:
                 point = np.insert(best[:, :-1], rng.integers(depth), point[:, 0] / 2, axis=1)
             points.append(point)
-        best = min((descend(point, depth) for point in points), key=lambda found: found[0])[1]
-        couplings = abs(best[0] * template.couplings)[:depth]
-        sensors.append(Sensor(couplings, best[1, :depth], float(drive), n_inputs))
+        best = min((_descend(template, point, depth, turn) for point in points), key=lambda found: found[0])[
+            1
+        ]
+        sensors.append(_sensor(template, best, depth))
     return sensors
+
+
+@in_double
+def sensor_from_random_start(
+    n_inputs: int, n_layers: int, drive: float, seed: int | np.random.Generator | None = None
+) -> Sensor:
+    """One twist-and-turn search of `optimise_sensors`, with no choice among starts."""
+    template, start = (
+        _template(n_inputs, n_layers, drive),
+        _random_point(n_layers, np.random.default_rng(seed)),
+    )
+    return _sensor(template, _descend(template, start, n_layers, turn=True)[1], n_layers)
+
+
+def _template(n_inputs: int, n_layers: int, drive: float) -> Sensor:
+    """The best single twist in every layer. A search's point holds factors on its couplings, and turns."""
+    best_twist = np.arctan((n_inputs - 2) ** -0.5)
+    return _traceable(Sensor.from_twists(n_inputs, [best_twist] * n_layers, [0] * n_layers, drive))
+
+
+def _random_point(n_layers: int, rng: np.random.Generator) -> np.ndarray:
+    return np.stack([rng.uniform(0.5, 1.3, n_layers), rng.uniform(-np.pi / 2, np.pi / 2, n_layers)])
+
+
+def _descend(template: Sensor, start: np.ndarray, depth: int, turn: bool) -> tuple[float, np.ndarray]:
+    """Layers past `depth` are switched off and not removed, which keeps one compiled shape."""
+    free = np.outer([True, turn], np.arange(start.shape[1]) < depth).ravel()
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _loss(point * free, template)
+        return float(value), np.asarray(gradient) * free
+
+    result = minimize(
+        loss, start.ravel() * free, jac=True, method="L-BFGS-B", options={"maxiter": 150, "ftol": 1e-7}
+    )
+    return result.fun, (result.x * free).reshape(2, -1)
+
+
+def _sensor(template: Sensor, point: np.ndarray, depth: int) -> Sensor:
+    couplings = abs(point[0] * template.couplings)[:depth]
+    return Sensor(couplings, point[1, :depth], float(template.drive), template.n_inputs)

@@ -48,6 +48,15 @@ def rotation_angles(probability: np.ndarray) -> np.ndarray:
     return np.array(angles[::-1])
 
 
+def probability_of(angles: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """P(0) that these rotations really give at each x, whatever was lost in finding them."""
+    z = np.exp(1j * np.arccos(x))
+    stay, flip = np.ones_like(z), np.zeros_like(z)
+    for cos, sin in zip(np.cos(angles), np.sin(angles), strict=True):
+        stay, flip = cos * stay - sin * flip, (sin * stay + cos * flip) * z
+    return abs(stay) ** 2
+
+
 def _spectral_factor(coefficients: np.ndarray) -> np.ndarray:
     """The polynomial with no root inside the unit circle whose squared modulus there is the given one."""
     x = chebyshev.chebroots(chebyshev.chebtrim(coefficients, 1e-13)).astype(complex)
