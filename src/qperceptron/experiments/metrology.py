@@ -39,7 +39,7 @@ def run() -> Results:
     left.errorbar(_DEPTH, runs.mean(), runs.std(), fmt="ks", label=f"Mean of {_RUNS} searches")
     left.axhline(np.sqrt(10), color="black", linestyle=":", label="Heisenberg limit")
     left.axhline(_PAPER_MEAN, color="gray", linestyle="--", label="The paper's highest mean")
-    left.set(xlabel="Layers", ylabel="|m|")
+    left.set(xlabel="Layers", ylabel="|m|", ylim=(1.4, 3.25))
     right.plot(
         signals,
         best.response(signals) * np.sign(results["10 inputs"].amplification),
@@ -47,7 +47,7 @@ def run() -> Results:
     )
     right.plot(signals, signals, "k:", label="m = 1")
     right.set(xlabel="Signal φ", ylabel="<S_y> / (N / 2), times the sign of m")
-    left.legend()
+    left.legend(loc="lower center", ncols=2, fontsize="x-small")
     right.legend()
     return Results(
         title="Metrology (paper 1, section V.4)",
