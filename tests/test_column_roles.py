@@ -141,6 +141,23 @@ def test_histograms_are_bits_with_weights_and_are_split_by_shot(run, header, tot
     assert predictions(run, "a") == ["a", "a", "b"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "900,001\n60,010\n",
+        "0,0,1,900\n0,1,0,60\n",
+        "state,count\nrgr,900\ngrg,60\n",
+        ",0\n001,900\n010,60\n",
+        "".join(f"{k:06b},{1001 + k}\n" for k in range(40)),
+    ],
+    ids=["counts first", "a column for each bit", "letters", "a pandas Series", "shot numbers"],
+)
+def test_what_may_count_shots_is_no_feature_unasked(tmp_path, text):
+    (tmp_path / "a").write_text(text)
+    with pytest.raises(ValueError, match="may count or number the shots"):
+        read_data({"a": tmp_path / "a"})
+
+
 def test_measured_shares_are_not_split_into_copies_of_each_shot(tmp_path):
     counts = RNG.integers(1, 4, size=32)
     pd.DataFrame({"bits": [f"{k:05b}" for k in range(32)], "p": (counts / counts.sum()).round(5)}).to_csv(

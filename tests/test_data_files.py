@@ -111,7 +111,7 @@ def test_columns_for_a_model(read):
         ("shot,label\n01x1,a\n0101,a\n", {}, "line 2, column 'shot'"),
         ("01x1,a\n0101,a\n", {}, "line 1, column 1"),
         ("0,1,phase\n" + "1,1,a\n" * 20, {}, "could be data or column numbers"),
-        ("0 1,1,0,a\n1,1,0,b\n", {}, "'0 1' is not"),
+        ("0 2,1,0,a\n1,1,0,b\n", {}, "'0 2' is not"),
         ("001\n110\n", {}, "only one column"),
         (CLEAN, {"label": "kind"}, "no column 'kind'"),
         (CLEAN, {"like": Layout(2, ["a", "z"])}, "needs a column 'z'"),

@@ -103,6 +103,12 @@ def test_long_lines():
     assert_allclose(read_data("wide.txt").main.X, table)
 
 
+def test_bit_strings_as_kets_in_registers_and_past_the_range_of_floats():
+    for cells, width in (["|001>", "|110⟩"], 3), (["00 1", "11 0"], 3), (["1" * 400, "10" * 200], 400):
+        Path("a.csv").write_bytes(f"state,label\n{cells[0]},a\n{cells[1]},b\n".encode())
+        assert read_data("a.csv").X.shape == (2, width)
+
+
 def test_a_missing_reader_names_its_extra(monkeypatch):
     FRAME.to_parquet("a.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)

@@ -8,15 +8,30 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from qperceptron.io.cells import bits_of, number
 
+LABEL, FEATURE, CATEGORY, BIT_STRING = "label", "feature", "category", "bit string"
+WEIGHT, IGNORED, DOUBTFUL = "weight", "ignored", "doubtful"
+ROLES = LABEL, FEATURE, CATEGORY, BIT_STRING, WEIGHT, IGNORED
 _GAPS = {"", "?", ".", "nan", "na", "n/a", "#n/a", "<na>", "nat", "null", "none"}
+_SAMPLE = 2000  # cells
+_DIGITS = 15  # that a number keeps
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[%s][0-9]{3}$"  # such as 1,234
 _FEW_NUMBERED_CLASSES = 10  # beside one with a name, such as "other"
+
+
+class Role(NamedTuple):
+    name: str
+    reason: str = ""
+
+
+def plain_bits(cell: str) -> str:
+    """Without a ket's brackets, spaces between registers, or the apostrophe that makes Excel keep zeros."""
+    return cell.strip("'|>⟩:").replace(" ", "")
 
 
 def is_gap(cell: str) -> bool:
@@ -73,6 +88,34 @@ class Column:
     def is_binary(self) -> bool:
         return not self.words and len(self.values) <= 2 and set(self.values) <= {0, 1}
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.words and bool(np.isnan(self.numbers).all())
+
+    @property
+    def counts_rows(self) -> bool:
+        return self.numbers[0] in (0, 1) and bool((np.diff(self.numbers) == 1).all())
+
+    @property
+    def could_be_bits(self) -> bool:
+        is_text = not isinstance(self.cells, np.ndarray)
+        return self.is_binary or (is_text and not any(plain_bits(cell).strip("01") for cell in self.text))
+
+    @cached_property
+    def holds_bit_strings(self) -> bool:
+        """Whether leading zeros or length show it, or digits that stay below 2, as in 1.01011E+11."""
+        if not self.is_whole:
+            return False
+        cells = set(map(plain_bits, self.text[:_SAMPLE]))
+        strings = {cell for cell in cells if len(cell) > 1 and not cell.strip("01")}
+        if any(cell[0] == "0" or len(cell) > _DIGITS for cell in strings):
+            # A few others are slips, which `as_bits` names. Months, 01 to 12, are numbers.
+            return cells - strings <= {"0", "1"} or (
+                2 * len(strings) >= len(cells) and max(map(len, strings)) > 2
+            )
+        digits = [f"{value.real:.{_DIGITS - 1}e}".partition("e")[0] for value in self.values[:_SAMPLE]]
+        return not "".join(digits).strip("01.") and sum(each.count("1") > 1 for each in digits) > 1
+
     def select(self, rows: np.ndarray) -> "Column":
         cells = self.cells[rows] if isinstance(self.cells, np.ndarray) else [self.cells[k] for k in rows]
         return replace(self, cells=cells, lines=self.lines and [self.lines[k] for k in rows])
@@ -95,8 +138,8 @@ class Column:
         return numbers
 
     def as_bits(self) -> np.ndarray:
-        """Shape `(rows, length)`. An apostrophe, which makes a spreadsheet keep zeros, goes."""
-        strings = {cell: cell.removeprefix("'") for cell in self.text}
+        """Shape `(rows, length)`."""
+        strings = {cell: plain_bits(cell) for cell in self.text}
         longest = max(map(len, strings.values()))
         for cell, string in strings.items():
             if not string or (string.strip("01") and not re.fullmatch(r"1[01.,]*(e\+?\d+)?", string.lower())):
@@ -117,7 +160,7 @@ class Column:
 
     def lacks_label(self) -> np.ndarray:
         """For each row. Among labels that are words, NA and None are words too."""
-        names = ("NA", "None", "none", "?", ".") if self.words else ()
+        names = ("NA", "None", "none", "?", ".") if not len(self.values) or self.words else ()
         missing = {cell for cell in set(self.text) if is_gap(cell) and cell not in names}
         return np.array([cell in missing for cell in self.text])
 

@@ -172,7 +172,8 @@ def _from_arrays(path: str, arrays: Mapping[str, np.ndarray]) -> Table | Data:
     }
     if (array := arrays.get("array")) is not None:
         if array.dtype.names and array.ndim == 1 and array.size:
-            return Table([as_column(array[name], name, k) for k, name in enumerate(array.dtype.names, 1)])
+            records: Any = array
+            return Table([as_column(records[name], name, k) for k, name in enumerate(array.dtype.names, 1)])
         if array.ndim == 2 and array.size:  # it has no other place for labels than a column
             return frame_as_table(array)
         arrays = {"X": array}

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from qperceptron.data.columns import Column
+from qperceptron.data.columns import CATEGORY, LABEL, Column, Role
 from qperceptron.data.container import Data, Layout
 from qperceptron.data.grid import Table
 from qperceptron.data.matching import match_roles
-from qperceptron.data.roles import CATEGORY, LABEL, Role
 from qperceptron.data.tables import Sheet, as_data, find_categories, set_remaining_roles, set_roles
 
 

@@ -1,5 +1,6 @@
 """From a table's text to its header and its columns."""
 
+import cmath
 import csv
 import re
 from collections import Counter
@@ -8,11 +9,13 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from operator import itemgetter
 
+import numpy as np
+
 from qperceptron.data.columns import Column, is_word
 from qperceptron.data.container import Layout
+from qperceptron.data.names import LABEL_NAMES
 from qperceptron.io.cells import number
 
-LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+)")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 300
 _FEW = 10
@@ -61,7 +64,9 @@ def _find_separator(lines: list[str]) -> str:
 
     best = max("\t;,|", key=merit)
     (count, _, numeric), (spaced, _, numeric_if_spaced) = merit(best), merit(" ")
-    are_spaces = 2 * spaced > len(sample) and (2 * count <= spaced or numeric_if_spaced > numeric)
+    are_spaces = 2 * spaced > len(sample) and (
+        2 * count <= spaced or (count <= spaced and numeric_if_spaced > numeric)
+    )
     return " " if are_spaces else best if count else ","
 
 
@@ -95,10 +100,9 @@ def as_table(rows: list[Row], separator: str, like: Layout, has_header: bool | N
 def _columns(header: Cells, data: list[Row]) -> list[Column]:
     lines, rows = [line for line, _ in data], [row for _, row in data]
     width = Counter(map(_length, rows)).most_common(1)[0][0]
-    if header and len(header) + 1 == width and len({row[0] for row in rows}) == len(rows):
-        header = (
-            ["", *header] if Column("", 1, [row[0] for row in rows]).is_whole else header
-        )  # R's row names
+    starts = Column("", 1, [row[0] for row in rows])
+    if header and len(header) + 1 == width and len(set(starts.text)) == len(rows) and starts.is_whole:
+        header = ["", *header]  # R's row names
     if not header:
         width = min(Counter(map(len, rows)).most_common(1)[0][0], max(map(_length, rows)))
     elif _length(header) < width:
@@ -115,53 +119,53 @@ def _columns(header: Cells, data: list[Row]) -> list[Column]:
 
 
 def _is_header(first: Row, below: list[Cells], like: Layout) -> bool:
-    """A word that stands out from its column speaks for a header; numbers and recurring words against it."""
+    """Names stand out from their columns. A word that recurs below is data."""
     line, row = first
     known = {name for names in like.categories or () for name in names or ()}
-    columns = [Counter(cells[1:]) for cells in zip_longest(row, *below, fillvalue="")]
+    columns = [set(cells[1:]) for cells in zip_longest(row, *below, fillvalue="")]
     words = [(cell, column) for cell, column in zip(row, columns, strict=False) if is_word(cell)]
     new = [(cell, column) for cell, column in words if cell not in column and cell not in known]
-    numbers = [value.real for cell in row if (value := number(cell)) is not None]
+    numbers = [value.real for cell in row if (value := number(cell)) is not None and cmath.isfinite(value)]
+    n_above_numbers = sum(not any(map(is_word, column)) for _, column in new) if below else 0
+    n_above_classes = sum(2 * len(column) <= len(below) >= _FEW for _, column in new)
     if not numbers:
-        return 2 * len(new) > len(words) or (bool(words) and set(like.columns or ["-"]) <= set(row))
-    is_scale = numbers in (sorted(set(numbers)), sorted(set(numbers), reverse=True))
-    are_whole = all(value % 1 == 0 for value in numbers)
+        return bool(new) and (
+            len(new) == len(words) or max(n_above_numbers, n_above_classes) > len(words) - len(new)
+        )
     if len(new) < len(words) or len(set(numbers)) < len(numbers):
         return False
+    are_whole = not any(value % 1 for value in numbers)
+    is_scale = numbers in (sorted(numbers), sorted(numbers)[::-1]) and (are_whole or len(numbers) > 2)
     if any(cell.lower() in LABEL_NAMES or cell == like.label_name for cell, _ in new):
-        return are_whole or (is_scale and len(numbers) > 2)
-    values = {number(cell) for column in columns for cell in column if not is_word(cell)} - {None}
-    # Whole numbers stand out above fractions, and 2 stands out above bits.
-    stands_out = sum(value.real % 1 > 0 for value in values if value) > len(values) / 2 and are_whole
-    stands_out |= bool(values) and max(numbers) > 1 and values <= {-1, 0, 1}
-    counts_up = any(numbers == list(range(start, start + len(numbers))) for start in (0, 1))
-    if like.columns and set(like.columns) <= set(row):
-        if stands_out or len(numbers) >= _FEW:
+        return are_whole or is_scale
+    # pandas calls columns 0, 1, 2, and leaves its index unnamed.
+    start = int(bool(words) and numbers[0] == 1)
+    counts_up = numbers == list(range(start, start + len(numbers)))
+    if n_above_numbers > len(numbers) or (counts_up and not row[0] and below and "" not in columns[0]):
+        return True
+    are_known = bool(like.columns) and set(like.columns or ()) <= set(row)
+    if are_known or (counts_up and len(numbers) > 2):
+        if len(numbers) >= _FEW or (are_whole and _stand_out(row, columns)):
             return True
-        is_doubtful = list(row[: len(like.columns)]) == like.columns
-    elif (
-        counts_up and len(numbers) + bool(words) > 3 and (words or numbers[0] == 0)
-    ):  # as pandas names columns
-        labels = set(map(number, columns[-1])) if not words else set()
-        if stands_out or len(numbers) >= _FEW or (values and values - labels <= {0, 1}):
-            return True
-        is_doubtful = True
-    else:  # such as wavelengths, and then a word that no row below has
-        has_classes = any(2 * len(column) <= len(below) >= _FEW for _, column in new)
-        is_doubtful = (has_classes and is_scale and (are_whole or len(numbers) > 2)) or (
-            counts_up and numbers[0] == 0 and len(numbers) > 2
-        )
-    if is_doubtful:
-        raise ValueError(f"line {line} could be data or column numbers. Say which: --header or --no-header.")
-    return False
+        if are_known and list(row[: len(like.columns or ())]) != like.columns:
+            return False
+    elif not (n_above_classes and is_scale):  # such as wavelengths, and then a word that no row below has
+        return False
+    raise ValueError(f"line {line} could be data or column numbers. Say which: --header or --no-header.")
+
+
+def _stand_out(row: Cells, columns: list[set[str]]) -> bool:
+    """Whole numbers do above fractions, and 2 does above bits. The last column may hold labels."""
+    end = max(2, len(row) - 1)
+    below = Column(None, 0, [cell for column in columns[:end] for cell in column]).values.real
+    is_large = Column(None, 0, row[:end]).values.real.max(initial=0) > 1
+    return bool(len(below)) and bool(np.mean(below % 1 > 0) > 0.5 or (is_large and set(below) <= {-1, 0, 1}))
 
 
 def _is_title(row: Cells, usually_filled: int) -> bool:
     """Whether a row is like "Shots of Monday" or "Run, 17"."""
-    is_short = 2 * _filled(row) <= usually_filled or (
-        _length(row) == 2 < usually_filled and not is_word(row[1])
-    )
-    return is_short and is_word(row[0])
+    is_pair = _length(row) == 2 < usually_filled and not is_word(row[1])
+    return is_word(row[0]) and (is_pair or 2 * _filled(row) <= usually_filled)
 
 
 def _is_comment(row: Cells) -> bool:

@@ -1,10 +1,47 @@
-"""A histogram's weights as numbers of shots."""
+"""Histograms: which column counts the shots, and how many it stands for."""
 
 import numpy as np
+
+from qperceptron.data.columns import DOUBTFUL, IGNORED, WEIGHT, Column, Role
+from qperceptron.data.names import COUNT, is_called
 
 ASSUMED_SHOTS = 10_000
 _MANY_LINES = 20  # fewer are multiples of the smallest by accident
 _ROUNDING = 0.05  # of one shot
+
+
+def find_weights(columns: list[Column], free: list[Column], groups: np.ndarray) -> dict[Column, Role]:
+    """The roles of those `free` columns that may count shots.
+
+    In a histogram, the other columns hold bits, which differ from line to line within each of the `groups`.
+    """
+    named = [column for column in free if is_called(column, COUNT)]
+    has_strings = any(column.holds_bit_strings for column in columns if column not in free)
+    # Long strings may each be seen just once.
+    unnamed = [each for each in free if not each.is_binary or (has_strings and each.values.tolist() == [1])]
+    candidates = named or unnamed[-1:]
+    keys = [column for column in columns if column not in candidates]
+    are_bits = all(column.could_be_bits for column in keys)
+    are_states = are_bits or (named and (has_strings or all(each.words for each in keys)))
+    if not candidates or not are_states or not keys:
+        return {}
+    column = min(candidates, key=lambda each: not each.is_whole)
+    numbers, is_last = column.numbers.real, column.position > keys[-1].position
+    is_distinct = len(set(zip(groups, *(each.text for each in keys), strict=True))) == len(groups)
+    if not named:
+        are_shares = is_last and np.bincount(groups, numbers).max() < 1.01
+        is_in_place = has_strings or (is_last and (len(keys) > 1 or not column.name))
+        if not (is_distinct and is_in_place and (numbers >= 0).all() and (column.is_whole or are_shares)):
+            return {}
+    elif not (has_strings or is_distinct or are_bits):
+        return {}
+    # Row numbers rise, and a label stays the same in each file.
+    rises = len(numbers) >= _MANY_LINES and (np.diff(numbers) > 0).mean() >= 0.9
+    is_label = len(set(zip(groups, numbers, strict=True))) == len(set(groups)) and numbers.max() > 1
+    is_sure = named or (has_strings and is_last and column.name is None and not is_label)
+    if is_sure and are_bits and is_distinct and not rises:
+        return dict.fromkeys(candidates, Role(IGNORED, "a second weight")) | {column: Role(WEIGHT)}
+    return {each: Role(DOUBTFUL, f"column {each.title} may count or number the shots") for each in candidates}
 
 
 def as_counts(weights: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[str]]:

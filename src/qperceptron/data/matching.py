@@ -4,21 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from qperceptron.data.columns import Column
-from qperceptron.data.container import Layout
-from qperceptron.data.grid import LABEL_NAMES
-from qperceptron.data.roles import (
+from qperceptron.data.columns import (
     BIT_STRING,
     CATEGORY,
     FEATURE,
     IGNORED,
     LABEL,
     WEIGHT,
+    Column,
     Role,
-    counts_rows,
-    find_weights,
-    identifies,
+    plain_bits,
 )
+from qperceptron.data.container import Layout
+from qperceptron.data.histograms import find_weights
+from qperceptron.data.names import LABEL_NAMES, identifies
 from qperceptron.data.tables import USED, Sheet, set_label, set_remaining_roles
 
 _UNUSED = Role(IGNORED, "the model does not use it")
@@ -57,9 +56,7 @@ def _by_name(sheet: Sheet, like: Layout, is_labelled: bool, needs_labels: bool) 
     if needs_labels and not sheet.having(WEIGHT):  # a model of single shots can be scored on a histogram
         groups = np.unique(sheet.groups(), return_inverse=True)[1]
         candidates = [column for column in spare if not column.words]
-        strings = [column for k, column in enumerate(used) if _n_bits(column, k, like)]
-        found_roles = find_weights(strings, [k for k in used if k not in strings], candidates, groups)
-        for column, role in found_roles.items():
+        for column, role in find_weights([*used, *candidates], candidates, groups).items():
             if [column.title, WEIGHT, ""] in (like.roles or ()):
                 role = Role(WEIGHT)
             if role.name not in (WEIGHT, IGNORED):
@@ -75,7 +72,7 @@ def _n_bits(column: Column, place: int, like: Layout) -> int:
     """The length of a column's bit strings, or 0."""
     if like.bit_strings is not None and place not in like.bit_strings:
         return 0
-    first = str(column.cells[0]).removeprefix("'")
+    first = plain_bits(str(column.cells[0]))
     is_damaged = like.width is not None and len(like.columns or ()) == 1 < like.width
     return len(first) if like.bit_strings or is_damaged or (len(first) > 1 and not first.strip("01")) else 0
 
@@ -105,7 +102,7 @@ def _by_position(sheet: Sheet, like: Layout, is_labelled: bool, needs_labels: bo
     if any(options[k] != used for k in numeric):
         raise ValueError("training left a column out, so these columns are ambiguous. Add a header.")
     is_spare = not needs_labels and list(roles) == columns[-1:] and not columns[-1].words
-    if is_spare and len(columns[0].cells) > 2 and counts_rows(columns[0]):
+    if is_spare and len(columns[0].cells) > 2 and columns[0].counts_rows:
         raise ValueError(
             "it has more columns than the model takes, and the first seems to count the rows. Pass "
             "--role 1=ignored; or if it is data, name the labels' column with --label."

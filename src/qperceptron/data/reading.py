@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from qperceptron.data import labels, tables
+from qperceptron.data.columns import LABEL
 from qperceptron.data.container import Data, Layout, Origin
 from qperceptron.data.formats import open_file
 from qperceptron.data.grid import Table
 from qperceptron.data.matching import match_roles
-from qperceptron.data.roles import LABEL
 from qperceptron.data.tables import Sheet
 from qperceptron.io.files import PathLike
 from qperceptron.io.runs import Run

@@ -9,12 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qperceptron.data.columns import Column, find_decimal_mark
-from qperceptron.data.container import Data, Layout, Origin
-from qperceptron.data.grid import LABEL_NAMES, Table
-from qperceptron.data.histograms import as_counts
-from qperceptron.data.labels import from_text
-from qperceptron.data.roles import (
+from qperceptron.data.columns import (
     BIT_STRING,
     CATEGORY,
     DOUBTFUL,
@@ -23,11 +18,16 @@ from qperceptron.data.roles import (
     LABEL,
     ROLES,
     WEIGHT,
+    Column,
     Role,
-    find_label,
-    gives_name_away,
-    guess_roles,
+    find_decimal_mark,
 )
+from qperceptron.data.container import Data, Layout, Origin
+from qperceptron.data.grid import Table
+from qperceptron.data.histograms import as_counts
+from qperceptron.data.labels import from_text
+from qperceptron.data.names import LABEL_NAMES
+from qperceptron.data.roles import find_label, give_names_away, guess_roles
 from qperceptron.limits import check_fits
 
 USED = FEATURE, CATEGORY, BIT_STRING
@@ -125,26 +125,21 @@ def set_remaining_roles(sheets: list[Sheet], reads_bits: bool) -> None:
         1
     ]
     groups = labels * len(sheets) + np.repeat(np.arange(len(sheets)), sizes)
-    given = [first.roles.get(column) for column in own[0]]
-    roles = guess_roles(columns, given, groups, reads_bits)
+    given = {column: first.roles.get(part) for column, part in zip(columns, own[0], strict=True)}
+    roles = dict(zip(columns, guess_roles(given, groups, reads_bits), strict=True))
     if all(sheet.name for sheet in sheets):
-        names_of_rows = np.repeat([str(sheet.name) for sheet in sheets], sizes)
-        free = [k for k, role in enumerate(roles) if role.name in (FEATURE, CATEGORY) and not given[k]]
-        suspects = [k for k in free if gives_name_away(columns[k], names_of_rows)]
-        # In perfect patterns, bits never change either. A label is alone in that, and comes last.
-        if all(columns[k].is_binary for k in free) and len(free) > 1 and suspects != free[-1:]:
-            suspects = []
-        for k in suspects:
-            roles[k] = Role(DOUBTFUL, f"column {columns[k].title} alone tells the files apart")
-    if doubts := [k for k, role in enumerate(roles) if role.name == DOUBTFUL]:
-        key = columns[doubts[0]].name or str(columns[doubts[0]].position)
+        free = [each for each in columns if roles[each].name in (FEATURE, CATEGORY) and not given[each]]
+        for column in give_names_away(free, np.repeat([str(sheet.name) for sheet in sheets], sizes)):
+            roles[column] = Role(DOUBTFUL, f"column {column.title} alone tells the files apart")
+    if doubts := [column for column in columns if roles[column].name == DOUBTFUL]:
+        key = doubts[0].name or str(doubts[0].position)
         raise ValueError(
             f"{', '.join(sheet.source for sheet in sheets)}: {'; '.join(roles[k].reason for k in doubts)}. "
             "Give each such column a role: feature, category, weight or ignored, as in "
             f"--role {key!r}=ignored, or in Python roles={{{key!r}: 'ignored'}}."
         )
     for sheet, columns in zip(sheets, own, strict=True):
-        sheet.roles |= dict(zip(columns, roles, strict=True))
+        sheet.roles |= dict(zip(columns, roles.values(), strict=True))
 
 
 def _joined(parts: Sequence[Column]) -> Column:
