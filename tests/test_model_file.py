@@ -112,3 +112,16 @@ def test_a_failed_write_leaves_the_earlier_file(classifier, path, monkeypatch):
         classifier.save(path)
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == b"earlier"
+
+
+def test_format_version_3_opens(run):
+    """The sample is never rewritten: every release must read it. Its rows have a gap and pass the range."""
+    loaded = load(SAMPLES / "version3.model")
+    assert (loaded.layout_.columns, loaded.layout_.categories) == (
+        ["site", "dose"],
+        [["north", "south"], None],
+    )
+    out = run("predict", SAMPLES / "version3.model", SAMPLES / "version3.csv")[1]
+    expected = np.loadtxt(SAMPLES / "version3.csv", delimiter=",", skiprows=1, usecols=3)
+    assert_allclose(np.loadtxt(out.splitlines(), delimiter=",", skiprows=1, usecols=2), expected, atol=1e-5)
+    assert loaded.was_trained_on([[1, 0, 0.5], [1, 0, 0.6]]).tolist() == [True, False]

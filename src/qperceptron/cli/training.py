@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qperceptron import devices
 from qperceptron.cli.inputs import Request, TrainingData, read_training_data
 from qperceptron.cli.output import describe_assumptions, note, print_table, with_error
 from qperceptron.data import Data
@@ -48,6 +49,7 @@ def make_estimator(data: TrainingData, settings: dict[str, Any]) -> Estimator:
 
 
 def train(request: Request, settings: dict[str, Any], outputs: Outputs) -> None:
+    devices.ONLY_JOB.set(True)
     _check_options(request, outputs, settings["checkpoint"])
     data = read_training_data(replace(request, test_fraction=0) if outputs.n_folds else request)
     if outputs.n_folds and data.test is not None:

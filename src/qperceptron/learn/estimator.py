@@ -11,7 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from qperceptron import rydberg
 from qperceptron.data import Data
 from qperceptron.io.files import PathLike
-from qperceptron.learn import architectures, batches, defaults, encodings, modelfile, readback, ridge
+from qperceptron.learn import (
+    architectures,
+    batches,
+    defaults,
+    encodings,
+    modelfile,
+    placement,
+    readback,
+    ridge,
+)
 from qperceptron.learn.base import QPBase
 from qperceptron.learn.checkpoints import Checkpoint
 from qperceptron.learn.fitting import Fitter, Network
@@ -262,7 +271,9 @@ class QPEstimator(QPBase):
         if self.parallel and self.random_state is None and jax.process_count() > 1:
             raise ValueError("Several processes need one `random_state`.")
 
-        with self._precision():
+        may_be_larger = self.model is not None or self._is_warm() or self.parallel or self.engine == "gpu"
+        place = placement.for_training(plan, encoder.width, len(samples), may_be_larger=may_be_larger)
+        with self._precision(), place:
             model = (
                 self.model_
                 if self._is_warm()

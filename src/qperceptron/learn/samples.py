@@ -9,7 +9,7 @@ import numpy as np
 
 from qperceptron.data.container import Data, hold_out
 from qperceptron.learn.batches import Selection, distinct_rows
-from qperceptron.model.arrays import as_finite
+from qperceptron.model.arrays import as_numbers
 
 _HEAVY = 4  # times the mean weight. A heavier row is listed several times, or it would swamp its batch
 _CONVERTED_BYTES = 1 << 22  # up to here, rows are converted once, and not for each batch
@@ -18,12 +18,14 @@ _CONVERTED_BYTES = 1 << 22  # up to here, rows are converted once, and not for e
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
-    weights = np.asarray(sample_weight)
+    weights = np.asarray(as_numbers(sample_weight, "sample_weight"))
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(
             f"`sample_weight` must have one number for each of {n_rows} rows, got shape {weights.shape}."
         )
-    weights = as_finite(np.broadcast_to(weights, n_rows), "sample_weight", 1)
+    if weights.dtype.kind == "c" or not np.isfinite(weights).all():
+        raise ValueError("`sample_weight` must be real and finite.")
+    weights = np.broadcast_to(weights, n_rows).astype(float)
     if (weights < 0).any() or not weights.any():
         raise ValueError("`sample_weight` must hold no negative weight, and must not be all zero.")
     return weights

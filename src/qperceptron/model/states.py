@@ -166,8 +166,6 @@ def converted_states(states: Any, n_inputs: int | None = None) -> Any:
     return DensityMatrices(batch) if batch.ndim == 3 else MatrixProductStates(batch)
 
 
-with_quimb_converted = converted_states
-
 States = Array | ProductStates | DensityMatrices | SymmetricStates | MatrixProductStates
 
 
