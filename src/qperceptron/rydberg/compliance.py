@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from qperceptron.rydberg import waveforms
 from qperceptron.rydberg.devices import Device, get_device
 from qperceptron.rydberg.placement import distances
 from qperceptron.rydberg.schedule import Schedule
@@ -30,7 +31,9 @@ def check(schedule: Schedule, device: Any, shots: int | None = None) -> None:
     reasons = [
         *_features(host, device),
         *geometry(host.positions, device, slack),
-        *_pulses(host, device, slack),
+        *_timing(host, device, slack),
+        *_pattern(host, device, slack),
+        *_ranges(host, device, slack),
     ]
     if shots is not None and shots > device.max_shots:
         reasons.append(f"{shots} shots are more than {device.max_shots}")
@@ -73,7 +76,7 @@ def _features(schedule: Any, device: Device) -> Iterator[str]:
             yield f"its global channel gives all atoms one `{name}`{hint}"
     if schedule.held and device.rabi_slew < np.inf:
         yield "its waveforms are linear between their times, not held"
-    if schedule.pattern is not None and schedule.pattern.any() and not device.local_detuning:
+    if _has_pattern(schedule) and not device.local_detuning:
         yield "it has no local detuning"
 
 
@@ -99,89 +102,106 @@ def geometry(positions: np.ndarray, device: Device, slack: float = _SLACK) -> It
     yield from _off_grid("a position", positions, device.position_step, " um", slack)
 
 
-def _pulses(schedule: Any, device: Device, slack: float) -> Iterator[str]:
-    times, rabi, widths = schedule.times, schedule.rabi[:, 0], np.diff(schedule.times)
+def _has_pattern(schedule: Any) -> bool:
+    return schedule.pattern is not None and schedule.pattern.any()
+
+
+class _Limits(NamedTuple):
+    """Of one waveform."""
+
+    title: str
+    lowest: float
+    highest: float
+    slew: float
+    step: float
+    ends_at_zero: bool
+
+
+def _limits(schedule: Any, device: Device) -> dict[str, _Limits]:
+    """By the name of each waveform in use, apart from the phase."""
+    reach, at_zero, step = device.max_detuning, device.starts_and_ends_at_zero, device.detuning_step
+    limits = {
+        "rabi": _Limits(
+            "the Rabi frequency", 0, device.max_rabi, device.rabi_slew, device.rabi_step, at_zero
+        ),
+        "detuning": _Limits("the detuning", -reach, reach, device.detuning_slew, step, False),
+    }
+    if _has_pattern(schedule) and device.local_detuning:
+        lowest, highest = sorted((0, device.local_detuning))
+        limits["local_detuning"] = _Limits(
+            "the local detuning", lowest, highest, device.local_slew, step, at_zero
+        )
+    return limits
+
+
+def _timing(schedule: Any, device: Device, slack: float) -> Iterator[str]:
+    """Braket limits each waveform's own times. Pulser samples each nanosecond, and limits whole pulses."""
+    times, limits = schedule.times, _limits(schedule, device)
     if times[0]:
         yield f"the pulses start at {times[0]:g} us, not at 0"
     yield from _above("the duration", times[-1], device.max_duration, " us", slack)
     if device.pulser is None:
-        yield from _below("the shortest step", widths.min(), device.min_time_step, " us", 100 * slack)
-        yield from _off_grid("a time", times, device.time_step, " us", slack)
-    else:  # Pulser samples each nanosecond, and limits only whole pulses, which end where the phase changes
-        ends = times[pulse_edges(schedule)]
-        yield from _below("the shortest pulse", np.diff(ends).min(), device.min_time_step, " us", 100 * slack)
-        yield from _off_grid("a pulse's end", ends, device.time_step, " us", slack)
-
-    def mean(values: np.ndarray) -> float:
-        return abs(values[:-1] if schedule.held else (values[:-1] + values[1:]) / 2) @ widths / widths.sum()
-
-    waveforms: list[tuple[Any, ...]] = [
-        ("the Rabi frequency", rabi, 0, device.max_rabi, device.rabi_slew, device.rabi_step),
-        (
-            "the detuning",
-            schedule.detuning[:, 0],
-            -device.max_detuning,
-            device.max_detuning,
-            device.detuning_slew,
-            device.detuning_step,
-        ),
-    ]
-    ends_at_zero = {"the Rabi frequency": rabi}
-    if rabi.any():
-        yield from _below("the mean Rabi frequency", mean(rabi), device.min_mean_rabi, " rad/us", slack)
-    if schedule.pattern is not None and schedule.pattern.any() and device.local_detuning:
-        local, pattern = schedule.local_detuning, schedule.pattern
-        waveforms.append(
-            (
-                "the local detuning",
-                local,
-                *sorted((0, device.local_detuning)),
-                device.local_slew,
-                device.detuning_step,
-            )
-        )
-        ends_at_zero["the local detuning"] = local
-        yield from _below("the pattern", pattern.min(), 0, "", slack)
-        yield from _above("the pattern", pattern.max(), 1, "", slack)
-        yield from _above(
-            "the number of locally detuned sites", (pattern != 0).sum(), device.max_local_sites, "", slack
-        )
-        closest = distances(schedule.positions)[pattern != 0].min()
+        steps = {"phase": 0} | {name: each.step for name, each in limits.items()}
+        edges = [times[waveforms.own_times(schedule, name, step)] for name, step in steps.items()]
+        piece, end = "step", "a time"
+    else:
+        channels = [waveforms.drive_pulses(schedule, device)]
+        if "local_detuning" in limits:
+            channels.append(waveforms.local_pulses(schedule, device))
+        edges = [np.array([*(pulse.start / 1000 for pulse in each), times[-1]]) for each in channels]
+        piece, end = "pulse", "a pulse's end"
+    shortest = min(np.diff(each).min() for each in edges)
+    yield from _below(f"the shortest {piece}", shortest, device.min_time_step, " us", 100 * slack)
+    yield from _off_grid(end, np.concatenate(edges), device.time_step, " us", slack)
+    if device.min_mean_rabi:
+        mean = _least_mean(schedule, schedule.rabi[:, 0], waveforms.drive_pulses(schedule, device))
+        yield from _below("a pulse's mean Rabi frequency", mean, device.min_mean_rabi, " rad/us", slack)
+    if device.min_mean_local and "local_detuning" in limits:
+        weakest = abs(schedule.pattern[schedule.pattern != 0]).min() * schedule.local_detuning
+        mean = _least_mean(schedule, weakest, waveforms.local_pulses(schedule, device))
         yield from _below(
-            "a locally detuned atom's distance to another", closest, device.local_spacing, " um", slack
+            "the weakest site's mean local detuning", mean, device.min_mean_local, " rad/us", slack
         )
-        yield from _above(
-            "the summed local detuning",
-            pattern.sum() * abs(local).max(),
-            device.max_total_local,
-            " rad/us",
-            slack,
-        )
-        if local.any():
-            weakest = abs(pattern[pattern != 0]).min() * mean(local)
-            yield from _below(
-                "the weakest site's mean local detuning", weakest, device.min_mean_local, " rad/us", slack
-            )
-    for name, values, lowest, highest, slew, step in waveforms:
-        yield from _below(name, values.min(), lowest, " rad/us", slack)
-        yield from _above(name, values.max(), highest, " rad/us", slack)
-        steepest = (abs(np.diff(values)) / np.maximum(widths, 1e-12)).max()
-        yield from _above(f"the slope of {name}", steepest, slew, " rad/us^2", 100 * slack)
-        yield from _off_grid(name, values, step, " rad/us", slack)
-    if device.starts_and_ends_at_zero:
-        yield from (
-            f"{name} must start and end at 0"
-            for name, values in ends_at_zero.items()
-            if values[[0, -1]].any()
-        )
-        if schedule.phase[0].any():
-            yield "the phase must start at 0"
 
 
-def pulse_edges(schedule: Any) -> np.ndarray:
-    """The indices of the times at which pulses of one phase start and end."""
-    phase = np.asarray(schedule.phase)[:-1, 0]
-    return np.r_[0, 1 + np.flatnonzero(np.diff(phase)), len(phase)]
+def _least_mean(schedule: Any, values: np.ndarray, pulses: list[waveforms.Pulse]) -> float:
+    """The least mean size of a waveform over a pulse in which it is not zero."""
+    sizes = abs(waveforms.sampled(schedule, values))
+    means = np.array([sizes[pulse.start : pulse.end].mean() for pulse in pulses])
+    return means[means > 0].min(initial=np.inf)
+
+
+def _pattern(schedule: Any, device: Device, slack: float) -> Iterator[str]:
+    if not _has_pattern(schedule) or not device.local_detuning:
+        return
+    pattern = schedule.pattern
+    yield from _below("the pattern", pattern.min(), 0, "", slack)
+    yield from _above("the pattern", pattern.max(), 1, "", slack)
+    yield from _above(
+        "the number of locally detuned sites", (pattern != 0).sum(), device.max_local_sites, "", slack
+    )
+    closest = distances(schedule.positions)[pattern != 0].min()
+    yield from _below(
+        "a locally detuned atom's distance to another", closest, device.local_spacing, " um", slack
+    )
+    total = pattern.sum() * abs(schedule.local_detuning).max()
+    yield from _above("the summed local detuning", total, device.max_total_local, " rad/us", slack)
+
+
+def _ranges(schedule: Any, device: Device, slack: float) -> Iterator[str]:
+    for name, (title, lowest, highest, slew, step, ends_at_zero) in _limits(schedule, device).items():
+        own = waveforms.own_times(schedule, name, step)
+        values = getattr(schedule, name).reshape(len(schedule.times), -1)[own, 0]
+        values = np.where(abs(values) < _SLACK, 0, values)  # as at the end of a sine
+        yield from _below(title, values.min(), lowest, " rad/us", slack)
+        yield from _above(title, values.max(), highest, " rad/us", slack)
+        steepest = (abs(np.diff(values)) / np.maximum(np.diff(schedule.times[own]), 1e-12)).max()
+        yield from _above(f"the slope of {title}", steepest, slew, " rad/us^2", 100 * slack)
+        yield from _off_grid(title, values, step, " rad/us", slack)
+        if ends_at_zero and values[[0, -1]].any():
+            yield f"{title} must start and end at 0"
+    if device.starts_and_ends_at_zero and schedule.phase[0].any():
+        yield "the phase must start at 0"
 
 
 def _above(what: str, value: float, limit: float, unit: str, slack: float) -> Iterator[str]:

@@ -15,8 +15,8 @@ from qperceptron.model import Perceptron, States, lowering, running
 from qperceptron.model.arrays import as_real
 from qperceptron.model.observables import Measurement, Observables
 from qperceptron.model.splitting import Pulses, Splittable
-from qperceptron.model.states import as_states
 from qperceptron.rydberg import interactions
+from qperceptron.rydberg.layered import as_atom_states
 
 FIELD_AXIS = (1.0, 0.0, 0.0)
 
@@ -85,13 +85,13 @@ class FlipFlopPerceptron(Splittable):
     ) -> jax.Array:
         """As `Perceptron.expect`."""
         measurement = Measurement.of(observables, self.model.n_inputs, self.model.n_outputs)
-        return _run(
-            self._with_steps(), as_states(states, self.model.n_inputs), measurement, engines.choose(engine)
-        )
+        states = as_atom_states(states, self.model.n_inputs)
+        return _run(self._with_steps(), states, measurement, engines.choose(engine))
 
     def evolve(self, states: Any, *, engine: str = "auto") -> jax.Array:
         """As `Perceptron.evolve`."""
-        return _run(self._with_steps(), as_states(states, self.model.n_inputs), None, engines.choose(engine))
+        states = as_atom_states(states, self.model.n_inputs)
+        return _run(self._with_steps(), states, None, engines.choose(engine))
 
     def steps_needed(self) -> jax.Array:
         return _steps_needed(self)

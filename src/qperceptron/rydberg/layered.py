@@ -17,7 +17,7 @@ from qperceptron.model import Perceptron, States, lowering, running
 from qperceptron.model.observables import Measurement
 from qperceptron.model.sampling import with_shot_noise
 from qperceptron.model.splitting import Pulses, Splittable
-from qperceptron.model.states import as_states
+from qperceptron.model.states import SymmetricStates, as_states
 from qperceptron.rydberg import interactions, trajectories
 from qperceptron.rydberg.mapping import factor_signs, map_arrays
 from qperceptron.rydberg.noise import QUIET, Draw, Noise, shot_keys
@@ -105,7 +105,7 @@ class RydbergPerceptron(Splittable):
             offsets: As in `Perceptron.expect`.
             engine: As in `Perceptron.expect`.
         """
-        states = as_states(states, self.n_inputs)
+        states = as_atom_states(states, self.n_inputs)
         offsets = self.model.check_offsets(offsets, states)
         ready = self if self._is_exact() else self._with_steps()
         if not self._is_exact():
@@ -164,6 +164,15 @@ class RydbergPerceptron(Splittable):
             taus=arrays["taus"],
             terms=interactions.pauli_terms(n_atoms)[1 + n_atoms :],
         )
+
+
+def as_atom_states(states: Any, n_inputs: int) -> States:
+    """Checked states for a model on atoms, whose inputs are never alike."""
+    if isinstance(states, SymmetricStates):
+        raise ValueError(
+            "A model on atoms takes no `SymmetricStates`: give state vectors of 2**inputs amplitudes."
+        )
+    return as_states(states, n_inputs)
 
 
 def as_perceptron(model: Perceptron | RydbergPerceptron) -> Perceptron:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
@@ -13,7 +12,8 @@ import numpy as np
 from qperceptron.extras import require
 from qperceptron.model.arrays import in_double
 from qperceptron.model.splitting import rounded_up
-from qperceptron.rydberg.compliance import DeviceError, check, pulse_edges, refuse
+from qperceptron.rydberg import waveforms
+from qperceptron.rydberg.compliance import DeviceError, check, refuse
 from qperceptron.rydberg.devices import Device, get_device
 from qperceptron.rydberg.schedule import TOLERANCE, Schedule
 
@@ -32,7 +32,7 @@ def simulate(
 
     The first atom is the most significant bit, and 1 is what Pulser measures as 1. Each sample holds for its
     nanosecond. `states` and `tolerance` are those of `Schedule.evolve`. With `modulation`, pulses pass
-    through the channels' bandwidths first.
+    through the channels' bandwidths first, and the evolution lasts until they have fallen.
     """
     return from_pulser(sequence, modulation=modulation).evolve(states, tolerance=tolerance)
 
@@ -46,8 +46,9 @@ def from_pulser(sequence: Any, *, modulation: bool = False) -> Schedule:
         raise ValueError("The sequence has open variables or a mappable register: call its `build` first.")
     if not sequence.declared_channels or not sequence.get_duration():
         raise ValueError("The sequence is empty.")
-    samples = pulser.sampler.sample(sequence, modulation=modulation)
-    bases = samples.used_bases or {next(iter(sequence.declared_channels.values())).basis}
+    duration = sequence.get_duration(include_fall_time=modulation)
+    samples = pulser.sampler.sample(sequence, modulation=modulation, extended_duration=duration)
+    bases = samples.used_bases or {"XY" if "XY" in sequence.get_addressed_bases() else "ground-rydberg"}
     if len(bases) > 1:
         raise ValueError(
             f"This is a shelving sequence: it drives the bases {' and '.join(sorted(bases))}, "
@@ -55,49 +56,70 @@ def from_pulser(sequence: Any, *, modulation: bool = False) -> Schedule:
         )
     (basis,) = bases
     atoms = list(sequence.register.qubit_ids)
-    drive, detuning = _waveforms(samples, basis, atoms)
+    played, pattern = _played(sequence, samples)
     physics: dict[str, Any] = {"c6": sequence.device.interaction_coeff}
     if basis == "XY":
         if samples._slm_mask.end:
             raise ValueError("An SLM mask in XY mode switches interactions, which `simulate` cannot follow.")
         physics |= {"c3": sequence.device.interaction_coeff_xy, "axis": sequence.magnetic_field}
     elif basis == "digital":  # atoms start in the level that the detuning acts on, and do not interact
-        physics, drive, detuning = {"c6": 0.0}, drive.conj(), -detuning
+        physics = {"c6": 0.0}
+        played |= {"phase": -played["phase"], "detuning": -played["detuning"]}
 
     # Equal samples merge, and padding keeps the number of different shapes small.
-    both = np.hstack([drive, detuning])
+    drive = played["rabi"] * np.exp(1j * played["phase"])
+    both = np.column_stack([drive, *(values for name, values in played.items() if "detuning" in name)])
     bends = np.flatnonzero(abs(np.diff(both, 2, axis=0)).max(1, initial=0) > _CORNER)
-    starts = np.r_[0, 1 + np.flatnonzero(np.diff(both, axis=0).any(1))]
+    starts = np.r_[0, 1 + np.flatnonzero(np.diff(np.column_stack(list(played.values())), axis=0).any(1))]
     padding = rounded_up(len(starts) + 1) - len(starts)
     rows = np.pad(starts, (0, padding), "edge")
     schedule = Schedule.from_arrays(
         positions=np.array([sequence.register.qubits[atom].as_array(detach=True) for atom in atoms]),
         times=np.r_[starts, [len(both)] * padding] / 1000,
-        rabi=abs(drive[rows]),
-        phase=np.angle(drive[rows]),
-        detuning=detuning[rows],
+        pattern=pattern,
         held=True,
+        **{name: values[rows] for name, values in played.items()},
         **physics,
     )
     corners = np.flatnonzero(np.isin(starts[1:] - 1, bends) & np.isin(starts[1:] - 2, np.r_[-1, bends])) + 1
     return replace(schedule, corners=jnp.asarray(np.r_[0, corners, len(starts)]))
 
 
-def _waveforms(samples: Any, basis: str, atoms: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The complex drive and the detuning in each nanosecond, for all atoms or for each."""
-    nested = samples.to_nested_dict()
-    shared, local = nested["Global"].get(basis), nested["Local"].get(basis, {})
-    drive = np.zeros((samples.max_duration, len(atoms) if local else 1), complex)
-    detuning = np.zeros(drive.shape)
-    channels: list[Any] = [
-        (slice(None), shared),
-        *(([atoms.index(atom)], own) for atom, own in local.items()),
-    ]
-    for columns, channel in channels:
-        if channel:
-            drive[:, columns] += (channel["amp"] * np.exp(1j * channel["phase"]))[:, None]
-            detuning[:, columns] += channel["det"][:, None]
-    return drive, detuning
+def _played(sequence: Any, samples: Any) -> tuple[dict[str, Any], np.ndarray | None]:
+    """The waveforms of `Schedule.from_arrays` in each nanosecond, and the local detuning's pattern.
+
+    Pulser's own sum over channels adds their phases, so it is not used.
+    """
+    pulser, atoms = import_pulser(), list(sequence.register.qubit_ids)
+    rabi, phase, detuning = np.zeros((3, samples.max_duration, len(atoms)))
+    maps = []
+    for name, own in samples.channel_samples.items():
+        if own.is_empty():
+            continue
+        channel = sequence.declared_channels[name]
+        is_map = isinstance(channel, pulser.channels.DMM)
+        reached = np.full(rabi.shape, channel.addressing == "Global" and not is_map)
+        for slot in own.slots:
+            reached[slot.ti : slot.tf, [atoms.index(atom) for atom in slot.targets]] = True
+        size, angle, shift = (each.as_array(detach=True)[:, None] for each in (own.amp, own.phase, own.det))
+        if is_map:
+            weights = own.detuning_map.get_qubit_weight_map(sequence.register.qubits)
+            maps.append((shift[:, 0] * reached.any(1), np.array([weights.get(atom, 0) for atom in atoms])))
+            continue
+        size, detuning = size * reached, detuning + shift * reached
+        # A drive on its own keeps its numbers exactly, so that equal phases stay equal.
+        total, overlap = rabi * np.exp(1j * phase) + size * np.exp(1j * angle), rabi * size != 0
+        phase = np.where(overlap, np.angle(total), np.where(reached & (rabi == 0), angle, phase))
+        rabi = np.where(overlap, abs(total), rabi + size)
+    for shift, weights in maps[1:]:
+        detuning += np.outer(shift, weights)
+    played = {"rabi": rabi, "phase": phase, "detuning": detuning}
+    played = {
+        name: values if np.ptp(values, axis=1).any() else values[:, :1] for name, values in played.items()
+    }
+    if not maps:
+        return played, None
+    return played | {"local_detuning": maps[0][0]}, maps[0][1]
 
 
 def to_pulser(schedule: Schedule, device: Any) -> Any:
@@ -108,23 +130,17 @@ def to_pulser(schedule: Schedule, device: Any) -> Any:
     filled = np.flatnonzero(host.filling)
     sequence = new_sequence(host.positions[:, :2], filled, device)
     sequence.declare_channel("drive", channel_id(sequence.device, "ground-rydberg", "Global"))
-    nanoseconds = np.rint(1000 * host.times[pulse_edges(host)]).astype(int)
-    middles = (np.arange(nanoseconds[-1]) + 0.5) / 1000
-
-    def sampled(values: np.ndarray) -> np.ndarray:
-        if schedule.held:
-            return values[np.searchsorted(host.times, middles) - 1]
-        return np.interp(middles, host.times, values)
-
     if host.pattern is not None and host.pattern[filled].any():
         weights = {f"q{site}": host.pattern[site] for site in filled}
         name = next(iter(sequence.device.dmm_channels))
         sequence.config_detuning_map(sequence.register.define_detuning_map(weights), name)
-        sequence.add_dmm_detuning(pulser.CustomWaveform(sampled(host.local_detuning)), name)
-    rabi, detuning = sampled(host.rabi[:, 0]), sampled(host.detuning[:, 0])
-    for edge, (start, end) in zip(pulse_edges(host), pairwise(nanoseconds), strict=False):
-        waveforms = pulser.CustomWaveform(rabi[start:end]), pulser.CustomWaveform(detuning[start:end])
-        sequence.add(pulser.Pulse(*waveforms, host.phase[edge, 0]), "drive", protocol="no-delay")
+        local = waveforms.sampled(host, host.local_detuning)
+        for start, end, _ in waveforms.local_pulses(host, device):
+            sequence.add_dmm_detuning(pulser.CustomWaveform(local[start:end]), name)
+    rabi, detuning = (waveforms.sampled(host, values[:, 0]) for values in (host.rabi, host.detuning))
+    for start, end, phase in waveforms.drive_pulses(host, device):
+        shapes = pulser.CustomWaveform(rabi[start:end]), pulser.CustomWaveform(detuning[start:end])
+        sequence.add(pulser.Pulse(*shapes, phase), "drive", protocol="no-delay")
     sequence.measure("ground-rydberg")
     return sequence
 

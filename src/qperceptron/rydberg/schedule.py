@@ -22,6 +22,7 @@ from qperceptron.rydberg.noise import QUIET, Draw, Noise, shot_keys
 
 TOLERANCE = 1e-4
 NOISY_TOLERANCE = 2e-3  # the mean over draws is far less certain than this
+WAVEFORMS = ("rabi", "phase", "detuning", "local_detuning")
 
 _PHASE_PER_STEP = 4.0  # of the fastest process, in the first try at the default tolerance
 _JITTER_MARGIN = 1.25  # atoms that move closer interact faster
@@ -55,6 +56,7 @@ class Schedule(eqx.Module):
     c3: jax.Array | None = None
     axis: jax.Array | None = None
     held: bool = eqx.field(static=True, default=False)
+    knots: jax.Array | None = None  # (times, WAVEFORMS): true where each is given. None means everywhere
 
     @classmethod
     def from_arrays(
