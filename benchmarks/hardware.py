@@ -14,13 +14,14 @@ from sklearn.datasets import make_circles, make_moons
 
 from harness import header, row
 from qperceptron import QPClassifier, rydberg
+from qperceptron.rydberg.device_noise import aquila_noise
 
 SHOTS, NOISE = 100, rydberg.AQUILA_PUBLISHED_NOISE
 TASKS = {"Circles": partial(make_circles, noise=0.1, factor=0.4), "Moons": partial(make_moons, noise=0.15)}
 
 
 def under_noise(classifier, export, y):
-    """Accuracy from `SHOTS` shots for each row, each with errors of its own, on the exported programs."""
+    """Accuracy from `SHOTS` shots for each row, each row a task with fixed errors of its own."""
     schedules = [rydberg.from_braket(text) for text in export.texts]
     noise = replace(NOISE, shots=SHOTS)
     steps = schedules[0].choose_steps(noise=noise)
@@ -88,7 +89,8 @@ def densities(options):
     )
 
     def gap(runs, factor):
-        noise = rydberg.AQUILA_PUBLISHED_NOISE.scaled(factor)
+        # A file holds many copies of its atoms, each with fixed errors of its own.
+        noise = (aquila_noise(factor) if factor else rydberg.Noise()).over_tasks()
         return np.mean(
             [abs(schedule.densities(noise, key=0) - measured).mean() for schedule, measured in runs]
         )

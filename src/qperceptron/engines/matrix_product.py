@@ -2,7 +2,8 @@
 
 JAX writes each pulse as a sum of product operators. The host applies them to a matrix product state, with
 bonds that follow the tolerance. The gradient is a backward sweep of the costate, so no singular value is ever
-differentiated; JAX differentiates the operators.
+differentiated; JAX differentiates the operators. A gradient needs larger bonds than its value, so under a
+`max_bond` its own bond grows until two agree.
 """
 
 from functools import partial
@@ -12,6 +13,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from qperceptron.engines import bands, chains
 from qperceptron.engines.bands import TILE, Layers
@@ -24,12 +26,19 @@ _RIGOROUS_QUBITS = 21
 _SHORT_CHAIN = 32  # sites. Random probes see all branches of an entangled input up to here
 _GENERIC_BOND = 9  # a state with smaller bonds may be special, so that its changes need larger ones
 _SINGLE_PRECISION_WEIGHT = 1e-11  # rounding alone gives about this much
+_BOND_GROWTH = 1.5  # from one estimate of a gradient to the next
 
 
 class _Truncation(NamedTuple):
     budget: float  # of weight, for each pulse
     max_bond: int | None
     careful: bool = False  # probe with leading states, not random ones
+
+
+class _Settings(NamedTuple):
+    strings: tuple[PauliString, ...]
+    tolerance: float
+    truncation: _Truncation
 
 
 class _Operators(NamedTuple):
@@ -90,9 +99,9 @@ def expect(
             last=layers.last[state % len(layers.last)],
             taus=taus[time],
         )
-        return _measure(truncation, *operators(own, strings), tensors[state])
+        return _measure(_Settings(strings, tolerance, truncation), own, tensors[state])
 
-    values, lost = jax.lax.map(jax.checkpoint(run, prevent_cse=False), jnp.arange(len(tensors) * len(taus)))
+    values, lost = jax.lax.map(run, jnp.arange(len(tensors) * len(taus)))
     return values.reshape(len(tensors), len(taus), -1), jax.lax.stop_gradient(lost).reshape(len(tensors), -1)
 
 
@@ -194,8 +203,15 @@ def _values(
 
 
 def _gradients(
-    truncation: _Truncation, pulses: _Operators, observables: _Operators, tensors: Any, cotangent: Any
+    truncation: _Truncation,
+    pulses: _Operators,
+    observables: _Operators,
+    tensors: Any,
+    cotangent: Any,
+    bond: Any,
 ) -> tuple[np.ndarray, ...]:
+    """Along the operators and the tensors, with bonds of at most `bond`, unless that is 0."""
+    truncation = truncation._replace(max_bond=int(bond) or None)
     steps, observed, weights = pulses.each(), observables.each(), np.asarray(cotangent, float)
     chain, used = chains.unpadded(np.asarray(tensors))
     states, _, _, truncation = _evolve(truncation, pulses, chain)
@@ -233,26 +249,63 @@ def _adjoint(operator: np.ndarray) -> np.ndarray:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _measure(truncation: _Truncation, pulses: _Operators, observables: _Operators, tensors: jax.Array) -> Any:
-    shapes = tuple(
-        jax.ShapeDtypeStruct(shape, np.finfo(tensors.dtype).dtype)
-        for shape in ((len(observables.counts),), ())
+def _measure(settings: _Settings, layers: Layers, tensors: jax.Array) -> Any:
+    """For one state and time: the strings' means, and the weight that was cut."""
+    real = np.finfo(tensors.dtype).dtype
+    shapes = jax.ShapeDtypeStruct((len(settings.strings),), real), jax.ShapeDtypeStruct((), real)
+    return on_host(
+        partial(_values, settings.truncation), shapes, *operators(layers, settings.strings), tensors
     )
-    return on_host(partial(_values, truncation), shapes, pulses, observables, tensors)
 
 
-def _forward(truncation: _Truncation, *arguments: Any) -> Any:
-    return _measure(truncation, *arguments), arguments
+def _forward(settings: _Settings, layers: Layers, tensors: jax.Array) -> Any:
+    result = _, lost = _measure(settings, layers, tensors)
+    return result, (layers, tensors, lost)
 
 
-def _pull_back(truncation: _Truncation, arguments: Any, cotangents: Any) -> Any:
-    pulses, observables, tensors = arguments
+def _pull_back(settings: _Settings, residuals: Any, cotangents: Any) -> tuple[Layers, jax.Array]:
+    (layers, tensors, lost), max_bond = residuals, settings.truncation.max_bond
+    (pulses, observables), to_layers = jax.vjp(partial(operators, strings=settings.strings), layers)
     like = pulses.matrices, observables.matrices, tensors
     shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in like)
-    of_pulses, of_observables, of_tensors = on_host(
-        partial(_gradients, truncation), shapes, *arguments, cotangents[0]
-    )
-    return _Operators(of_pulses, None), _Operators(of_observables, None), of_tensors
+
+    def gradient(bond: jax.Array) -> tuple[Layers, jax.Array]:
+        *of_operators, of_tensors = on_host(
+            partial(_gradients, settings.truncation),
+            shapes,
+            pulses,
+            observables,
+            tensors,
+            cotangents[0],
+            bond,
+        )
+        of_counts = (np.zeros(each.counts.shape, jax.dtypes.float0) for each in (pulses, observables))
+        return to_layers(tuple(map(_Operators, of_operators, of_counts)))[0], of_tensors
+
+    if max_bond is None:
+        return gradient(jnp.array(0))
+    # Below this, rounding and the budget for cuts decide, not the bond.
+    floor = max(settings.tolerance, settings.truncation.budget**0.5) * abs(cotangents[0]).sum()
+    return _settled(gradient, (layers, tensors), max_bond, jnp.sqrt(lost), floor)
+
+
+def _settled(gradient: Any, like: Any, max_bond: int, relative: jax.Array, floor: jax.Array) -> Any:
+    """The first `gradient(bond)` from `max_bond` on that agrees with the one at a smaller bond.
+
+    They may differ by `floor`, or by `relative` times the largest slope along the pulses' fields.
+    """
+
+    def refine(carry: Any) -> Any:
+        earlier, bond, _ = carry
+        found = of_layers, _ = gradient(bond)
+        gap = abs(ravel_pytree(jax.tree.map(jnp.subtract, found, earlier))[0]).max()
+        size = abs(ravel_pytree((of_layers.couplings, of_layers.detuning, of_layers.drive))[0]).max()
+        is_open = (bond == first) | (gap > jnp.maximum(floor, relative * size))
+        return found, jnp.where(bond < max_bond, max_bond, (_BOND_GROWTH * bond).astype(int) + 1), is_open
+
+    first = max(1, int(max_bond / _BOND_GROWTH))
+    start = jax.tree.map(jnp.zeros_like, like), jnp.array(first, int), jnp.array(True)
+    return jax.lax.while_loop(lambda carry: carry[2], refine, start)[0]
 
 
 _measure.defvjp(_forward, _pull_back)

@@ -32,6 +32,7 @@ BOND_SHARES = np.array([*_B, *[0.5 - sum(_B)] * 2, *_B[::-1]])
 
 _ERROR_CONSTANT = 6e-8  # above the worst case found on random Hamiltonians
 _SINGLE_PRECISION_TOLERANCE = 1e-5
+_SINGLE_PRECISION_GATES = 80_000  # each adds its rounding; these many give an error of about 1e-4
 _BYTES_PER_GATE = 100  # with its copies and its gradient
 _HALF = 0.5**0.5
 # Into the bases where XX and YY are diagonal, and back: Z to X, X to Y, Y to X, X to Z.
@@ -114,6 +115,7 @@ class Pulses(eqx.Module):
         """`count` steps for each layer."""
         n_layers, n_states, n_qubits, _ = self.first.shape
         check_size(n_layers * count, n_states * len(self.taus) * n_qubits * self.energies.shape[1])
+        self._check_rounding(count)
         spans = FIELD_SHARES.astype(self.taus.dtype)[:, None] * self.taus[None] / count
         turns = gates.from_field(self.fields[:, None, None] * spans[None, :, :, None, None])
         turns = jnp.broadcast_to(
@@ -124,6 +126,18 @@ class Pulses(eqx.Module):
         lengths = jnp.broadcast_to(self.taus / count, (n_layers * count, len(self.taus)))
         energies = self.energies.repeat(count, 0) if n_layers > 1 else self.energies
         return split(turns.reshape(-1, *turns.shape[2:]), lengths, energies, self.terms)
+
+    def _check_rounding(self, count: int) -> None:
+        n_layers, n_qubits, _ = self.fields.shape
+        n_stages = len(BOND_SHARES) * (1 if self.energies.shape[1] == 1 else 5)
+        if (
+            self.fields.dtype == jnp.float32
+            and n_layers * count * n_stages * n_qubits > _SINGLE_PRECISION_GATES
+        ):
+            raise ValueError(
+                f"Single precision cannot hold the tolerance over {n_layers * count} steps. "
+                'Call `jax.config.update("jax_enable_x64", True)` first, or use shorter pulses.'
+            )
 
     def steps_needed(self, tolerance: float) -> jax.Array:
         """An unrounded estimate, from above, of the steps that keep the error within `tolerance`."""

@@ -2,10 +2,10 @@
 
 from qperceptron.rydberg.braket_format import from_braket, to_braket
 from qperceptron.rydberg.compliance import DeviceError, check, snap
+from qperceptron.rydberg.device_noise import AQUILA_PUBLISHED_NOISE
 from qperceptron.rydberg.devices import (
     ANALOG,
     AQUILA,
-    AQUILA_PUBLISHED_NOISE,
     DEVICES,
     DIGITAL_ANALOG,
     WEIGHTED_ANALOG,

@@ -12,8 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import least_squares
 
+from qperceptron import engines
 from qperceptron.model import Perceptron, ProductStates
 from qperceptron.model.states import z_signs
+from qperceptron.rydberg import evolution
 from qperceptron.rydberg.compliance import check, on_grid, snap
 from qperceptron.rydberg.devices import Device
 from qperceptron.rydberg.placement import place
@@ -110,7 +112,9 @@ def compile_layer(model: Perceptron, tau: float, device: Device) -> Compiled:
     def misses(knobs: np.ndarray) -> np.ndarray:
         # The pull towards the start keeps a recipe that also holds on the bit strings left out.
         trial = replace(compiled, pulses=pulses(knobs))
-        outputs = [1 - 2 * np.asarray(trial.schedule(row).densities(steps=steps))[-1] for row in bits]
+        # One unchecked count keeps the differences smooth. The export checks the pulses that come out.
+        finals = [evolution.run(trial.schedule(row), None, steps, engines.choose())[0] for row in bits]
+        outputs = 1 - 2 * (abs(np.array(finals)[:, 1::2]) ** 2).sum(1)
         return np.r_[outputs - ideal, 3e-4 * (knobs - start)]
 
     tuned = least_squares(

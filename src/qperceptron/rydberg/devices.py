@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from qperceptron.extras import require
 from qperceptron.io.files import PathLike, atomic_write, read_json
+from qperceptron.rydberg.device_noise import PULSER_NOISE, aquila_noise, pulser_noise
 from qperceptron.rydberg.interactions import C6_RB60
 from qperceptron.rydberg.noise import QUIET, Noise
 
@@ -72,7 +73,7 @@ class Device:
 
     @classmethod
     def from_pulser(cls, device: Any) -> "Device":
-        """The limits of a Pulser device. Its noise is Pulser's old default, not a calibration."""
+        """The limits of a Pulser device. Its noise is its `noise_model`, or else Pulser's old default."""
         channels = {(channel.basis, channel.addressing): channel for channel in device.channels.values()}
         drive = channels.get(("ground-rydberg", "Global"))
         if drive is None or drive.max_amp is None or drive.max_abs_detuning is None:
@@ -98,7 +99,7 @@ class Device:
             min_spacing=device.min_atom_distance,
             time_step=drive.clock_period / 1000,
             min_time_step=drive.min_duration / 1000,
-            noise=_PULSER_NOISE,
+            noise=pulser_noise(device),
             pulser=device.to_abstract_repr(),
             **{name: value for name, value in limits.items() if value},
         )
@@ -133,36 +134,6 @@ class Device:
         return pulser.json.abstract_repr.deserializer.deserialize_device(self.pulser)
 
 
-# From the device's properties as Amazon's example notebooks print them. Shots with an empty site are dropped.
-AQUILA_PUBLISHED_NOISE = Noise(
-    decay=1 / 75,
-    dephasing=1 / 8 - 1 / 150,
-    jitter=math.hypot(0.2, 0.1),
-    rabi_error=0.025,
-    detuning_offset=1.0,
-    detuning_spread=1.0,
-    local_error=0.02,
-    pattern_error=0.1,
-    preparation_error=0.01,
-    false_positive=0.05,
-    false_negative=0.1,
-)
-# Those figures overstate what measured shots show. The factor was chosen on pairs of atoms, which had no
-# local detuning, so its errors stay as published.
-_AQUILA_NOISE = replace(
-    AQUILA_PUBLISHED_NOISE.scaled(0.25),
-    local_error=AQUILA_PUBLISHED_NOISE.local_error,
-    pattern_error=AQUILA_PUBLISHED_NOISE.pattern_error,
-)
-_PULSER_NOISE = Noise(
-    decay=0.01,
-    dephasing=0.05,
-    detuning_spread=0.6,  # Doppler, at 50 uK
-    preparation_error=0.005,
-    false_positive=0.01,
-    false_negative=0.05,
-)
-
 AQUILA = Device(
     name="Aquila",
     c6=5.42e6,
@@ -186,12 +157,12 @@ AQUILA = Device(
     local_slew=1256.0,
     local_spacing=5.0,
     max_local_sites=200,
-    noise=_AQUILA_NOISE,
+    noise=aquila_noise(0.25),  # the factor was chosen on pairs of atoms
 )
 
 
 def _stock_pulser(name: str, **limits: Any) -> Device:
-    return Device(name=name, pulser=name, time_step=0.004, min_time_step=0.016, noise=_PULSER_NOISE, **limits)
+    return Device(name=name, pulser=name, time_step=0.004, min_time_step=0.016, noise=PULSER_NOISE, **limits)
 
 
 ANALOG = _stock_pulser(

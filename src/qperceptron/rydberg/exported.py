@@ -102,12 +102,10 @@ class Export:
             f"the one stored for {self.device.name}, not a calibration" if is_default else "the given one"
         )
         sizes = ", ".join(f"{name} {size:.3g}" for name, size in asdict(self.noise).items() if size)
-        mean = f", averaged over {NOISE_DRAWS} draws" if self.noise.varies else ""
+        mean = f", averaged over at least {NOISE_DRAWS} draws of every error" if self.noise.varies else ""
         left_out = ["the scatter from a finite number of shots"]
         if "modulated" in self.outputs:
             left_out.append("the channels' bandwidths")
-        if self.route == "shelving":
-            left_out.append("errors of the pulses that rotate and shelve single atoms")
         return (
             f" The noise is {origin}: {sizes or 'none'} (in rad/us, us and um){mean}. "
             f"It leaves out {', '.join(left_out)}, and every error that is not listed."

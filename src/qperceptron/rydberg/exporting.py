@@ -16,7 +16,7 @@ from qperceptron.limits import check_fits
 from qperceptron.model import Perceptron, ProductStates, circuits
 from qperceptron.model.arrays import as_numbers, check_positive, in_double
 from qperceptron.model.states import as_states, as_vectors
-from qperceptron.rydberg import bit_route, manifest, pictures, shelving
+from qperceptron.rydberg import bit_route, manifest, pictures, shelving, three_levels
 from qperceptron.rydberg.braket_format import braket_json
 from qperceptron.rydberg.compliance import DeviceError, check
 from qperceptron.rydberg.devices import Device, get_device
@@ -291,16 +291,12 @@ def _analog(
 
 
 def _densities(schedule: Schedule, sequence: Any, noise: Noise) -> dict[str, np.ndarray]:
-    """One program's simulated densities, by column. A count of steps holds only for its own schedule."""
+    """One program's simulated densities, by column."""
     quiet = {"compiled": schedule}
     if sequence is not None and any(each.mod_bandwidth for each in sequence.declared_channels.values()):
         quiet["modulated"] = from_pulser(sequence, modulation=True)
-    densities = {
-        name: each.densities(steps=each.choose_steps(bit_route.PREVIEW_TOLERANCE))
-        for name, each in quiet.items()
-    }
-    steps = schedule.choose_steps(bit_route.PREVIEW_TOLERANCE, noise=noise)
-    densities["noisy"] = schedule.densities(noise, key=0, draws=NOISE_DRAWS, steps=steps)
+    densities = {name: each.densities(tolerance=bit_route.PREVIEW_TOLERANCE) for name, each in quiet.items()}
+    densities["noisy"] = schedule.densities(noise.over_tasks(), key=0, draws=NOISE_DRAWS)
     return {name: np.asarray(values) for name, values in densities.items()}
 
 
@@ -317,11 +313,8 @@ def _shelved(
 ) -> Export:
     sequences = [each.sequence(qubits) for qubits in np.asarray(states.amplitudes) for each in by_time]
     compiled = np.reshape(list(map(shelving.emulate, sequences[: ideal.size])), ideal.shape)
-    noisy = [
-        replace(each.atoms, noise=noise).expect(states[:PREVIEW_ROWS], key=0, draws=NOISE_DRAWS)
-        for each in by_time
-    ]
-    outputs = {"ideal": ideal, "compiled": compiled, "noisy": np.concatenate(noisy, 1)}
+    noisy = [three_levels.noisy_output(each, noise, NOISE_DRAWS) for each in sequences[: ideal.size]]
+    outputs = {"ideal": ideal, "compiled": compiled, "noisy": np.reshape(noisy, ideal.shape)}
     return Export(
         "pulser",
         "shelving",

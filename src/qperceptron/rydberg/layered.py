@@ -16,15 +16,17 @@ from qperceptron.engines.program import Diagonal
 from qperceptron.model import Perceptron, States, lowering, running
 from qperceptron.model.observables import Measurement
 from qperceptron.model.sampling import with_shot_noise
-from qperceptron.model.splitting import Pulses, Splittable
+from qperceptron.model.splitting import ORDER, Pulses, Splittable
 from qperceptron.model.states import SymmetricStates, as_states
 from qperceptron.rydberg import interactions, trajectories
 from qperceptron.rydberg.mapping import factor_signs, map_arrays
 from qperceptron.rydberg.noise import QUIET, Draw, Noise, shot_keys
+from qperceptron.rydberg.noisy_shots import NOISY_TOLERANCE
 from qperceptron.rydberg.placement import place, same_kind
-from qperceptron.rydberg.schedule import NOISY_TOLERANCE
 
 _TOLERANCE = 1e-6
+_PLANNING_DRAWS = 32
+_OVERESTIMATE = 1.25  # of the steps that a mean over shots needs, since each shot's is a worst case
 _FLIP = (0.0, 0.0, 0.0, -1.0)  # -iX
 
 
@@ -118,7 +120,11 @@ class RydbergPerceptron(Splittable):
     def _is_exact(self) -> bool:
         """Whether the pulses are conditional rotations, beside diagonals that commute with them."""
         outputs_talk = self.positions is not None and self.model.n_outputs > 1
-        return self.model.input_drive is None and not outputs_talk and not self.noise.dissipates
+        return self.model.input_drive is None and not outputs_talk and not self._loss()
+
+    def _loss(self) -> float:
+        """The sum of the rates of dissipation. These atoms have no local detuning to add to it."""
+        return self.noise.decay + self.noise.dephasing
 
     def _tolerance(self) -> float:
         return NOISY_TOLERANCE if self.noise.varies else _TOLERANCE
@@ -192,12 +198,18 @@ def _jittered(shifts: jax.Array, draw: Draw, species: interactions.Species) -> j
 @jit
 def _steps_needed(atoms: RydbergPerceptron) -> jax.Array:
     """With dissipation, this counts pairs of steps."""
-    pulses = atoms._pulses(atoms._draw(QUIET, jax.random.key(0)))
-    needed = pulses.steps_needed(atoms._tolerance())
-    if not atoms.noise.dissipates:
+    pulses, tolerance = atoms._pulses(atoms._draw(QUIET, jax.random.key(0))), atoms._tolerance()
+    needed = pulses.steps_needed(tolerance)
+    if atoms.noise.varies:
+        keys = jax.random.split(jax.random.key(0), _PLANNING_DRAWS)
+        each = jax.vmap(lambda key: atoms._pulses(atoms._draw(atoms.noise, key)).steps_needed(tolerance))(
+            keys
+        )
+        needed = jnp.maximum(needed, (each**ORDER).mean() ** (1 / ORDER) / _OVERESTIMATE)
+    if not atoms._loss():
         return needed
     duration, rate = abs(pulses.taus).max(), pulses.rates().max()
-    return jnp.maximum(needed, trajectories.steps_needed(atoms.noise, duration, rate, atoms._tolerance())) / 2
+    return jnp.maximum(needed, trajectories.steps_needed(atoms._loss(), duration, rate, tolerance)) / 2
 
 
 @partial(jit, static_argnums=4)
@@ -248,7 +260,7 @@ def _run_split(
 ) -> jax.Array:
     """Each output's weight in |0> and |1>, shape `(B, T, M, 2)`."""
     assert atoms.steps is not None
-    count = atoms.steps * (1 + atoms.noise.dissipates)
+    count = 2 * atoms.steps if atoms._loss() else atoms.steps
     states = jnp.pad(states[..., None], ((0, 0), (0, 0), (0, 2**atoms.model.n_outputs - 1))).reshape(
         len(states), -1
     )

@@ -13,19 +13,22 @@ from qperceptron import engines
 from qperceptron.compiling import jit
 from qperceptron.model.arrays import Array, as_real, check_count, check_positive, is_traced
 from qperceptron.model.sampling import with_shot_noise
+from qperceptron.rydberg import trajectories
 from qperceptron.rydberg.compliance import DeviceError, geometry, on_grid, refuse
 from qperceptron.rydberg.devices import Device, get_device
 from qperceptron.rydberg.noise import QUIET, Noise, shot_keys
-from qperceptron.rydberg.schedule import Schedule, mean_densities
-from qperceptron.rydberg.trajectories import BATCH_BYTES
+from qperceptron.rydberg.noisy_shots import NOISY_TOLERANCE, mean_densities
+from qperceptron.rydberg.schedule import Schedule
 
 MAX_ATOMS = 14  # each training step simulates them all, hundreds of layers deep
 CARRIERS = ("filling", "pattern", "distance")
 
 _SHIFTS = 40.0, 1.5  # rad/us between neighbours, at the least and the greatest gap
 _STRETCH = 0.3  # of the least gap: how far a value of 1 moves its atom
-_DETUNING = 25.0  # rad/us. With `_SHIFTS`, it bounds the error of a fixed count of steps
+_DETUNING = 25.0  # rad/us
 _PIECE = 0.1  # us
+# Four steps a piece keep <Z> within 1e-4, or with noise 2e-3, up to this drive and total rate, in rad/us.
+_RESOLVED_RABI, _RESOLVED_RATE = 20.0, 140.0
 _PATTERN_FLOOR = 0.2  # some devices refuse a weaker share
 _MARGIN = 0.999  # keeps rounded values inside the limits
 
@@ -148,7 +151,8 @@ class NativePerceptron(eqx.Module):
             values: Shape `(B, N)`, from 0 to 1.
             key: A seed or a JAX key, needed with noise.
             draws: The number of shots' errors that the mean is taken over.
-            coarse: For training: half the steps, and each row has draws of its own.
+            coarse: For training: half the steps, which may add 2e-3 to the error, or 0.02 with noise. Each
+                row then has draws of its own.
             engine: As in `Perceptron.expect`.
         """
         return _expect(
@@ -160,13 +164,14 @@ class NativePerceptron(eqx.Module):
         values = as_real(values, "values")
         if values.ndim != 2 or values.shape[1] != self.n_inputs or not len(values):
             raise ValueError(f"`values` must have shape (rows, {self.n_inputs}), got {values.shape}.")
-        if not is_traced(values):
-            host, are_bits = np.asarray(values), self.carrier == "filling"
-            if len(wrong := np.argwhere((host != 0) & (host != 1) if are_bits else (host < 0) | (host > 1))):
-                wanted = "be 0 or 1" if are_bits else "lie from 0 to 1"
-                raise ValueError(
-                    f"`values` must {wanted}, but row {wrong[0, 0]} has {host[tuple(wrong[0])]:g}."
-                )
+        if is_traced(values):  # beyond this range, atoms could be too fast for the count of steps
+            return eqx.error_if(
+                values, ~(abs(values - 0.5) <= 0.5001).all(), "`values` must lie from 0 to 1."
+            )
+        host, are_bits = np.asarray(values), self.carrier == "filling"
+        if len(wrong := np.argwhere((host != 0) & (host != 1) if are_bits else (host < 0) | (host > 1))):
+            wanted = "be 0 or 1" if are_bits else "lie from 0 to 1"
+            raise ValueError(f"`values` must {wanted}, but row {wrong[0, 0]} has {host[tuple(wrong[0])]:g}.")
         return values
 
     def _positions(self, moves: jax.Array) -> jax.Array:
@@ -221,6 +226,23 @@ def _piece(device: Device) -> float:
     return math.ceil(max(_PIECE, device.min_time_step, *swings) / device.time_step - 1e-9) * device.time_step
 
 
+def _pairs_per_piece(device: Device, noise: Noise) -> int:
+    """Half of the coarse steps in a piece: enough for any parameters, and for errors of twice their width."""
+    noise, least = noise.over_tasks(), (device.c6 / _SHIFTS[0]) ** (1 / 6)
+    shift = device.c6 / max(least - 2 * math.sqrt(2) * noise.jitter, least / 2) ** 6
+    rabi = device.max_rabi * (1 + 2 * math.hypot(noise.rabi_error, noise.shared_rabi_error))
+    local = _DETUNING * (1 + 2 * math.hypot(noise.local_error, noise.pattern_error, noise.pattern_spread))
+    precession = math.hypot(rabi, _DETUNING + local + 2 * noise.detuning_width)
+    loss = noise.decay + noise.dephasing + noise.local_dephasing * local
+    speed = max(
+        1,
+        rabi / _RESOLVED_RABI,
+        (shift + precession) / _RESOLVED_RATE,
+        trajectories.steps_needed(loss, _PIECE, precession, NOISY_TOLERANCE) / 4,
+    )
+    return math.ceil(speed * _piece(device) / _PIECE - 1e-9)
+
+
 def _between(raw: Array, lowest: float, highest: float) -> jax.Array:
     return lowest + (highest - lowest) * jax.nn.sigmoid(raw)
 
@@ -235,15 +257,13 @@ def _rounded(values: jax.Array, step: float) -> jax.Array:
 def _expect(
     model: NativePerceptron, values: jax.Array, keys: jax.Array, coarse: bool, engine: str
 ) -> jax.Array:
-    count = (
-        2 * math.ceil(_piece(model.device) / _PIECE - 1e-9) * (len(model.detuning) - 1) * (1 if coarse else 2)
-    )
+    count = (2 if coarse else 4) * _pairs_per_piece(model.device, model.noise) * (len(model.detuning) - 1)
 
     def one_row(work: tuple[jax.Array, jax.Array]) -> jax.Array:
         own = jax.vmap(jax.random.fold_in, (0, None))(keys[1:], work[1] * coarse)
         return mean_densities(model.schedule(work[0]), own, model.noise, count, engine)[model.n_inputs :]
 
     per_row = model.schedule(values[0]).bytes_per_shot(count) * (len(keys) - 1)
-    batch = min(len(values), 1 << max(0, (4 * BATCH_BYTES // per_row).bit_length() - 1))
+    batch = min(len(values), 1 << max(0, (4 * trajectories.BATCH_BYTES // per_row).bit_length() - 1))
     z = 1 - 2 * jax.lax.map(one_row, (values, jnp.arange(len(values))), batch_size=batch)[:, None]
     return z if model.noise.shots is None else with_shot_noise(z, model.noise.shots, keys[0])

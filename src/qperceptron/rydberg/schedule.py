@@ -1,8 +1,6 @@
 """Atoms, and the shaped pulses that drive them."""
 
-import math
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -11,21 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron import engines
-from qperceptron.compiling import jit
 from qperceptron.limits import check_fits
 from qperceptron.model import splitting
-from qperceptron.model.arrays import as_real, check_count, check_positive, is_traced, map_in_batches
+from qperceptron.model.arrays import as_real, check_count, is_traced
 from qperceptron.model.running import dense_vectors
 from qperceptron.model.sampling import as_key, with_shot_noise
-from qperceptron.rydberg import interactions, timeline, trajectories
+from qperceptron.rydberg import evolution, interactions, noisy_shots, timeline
+from qperceptron.rydberg.evolution import TOLERANCE
 from qperceptron.rydberg.noise import QUIET, Draw, Noise, shot_keys
+from qperceptron.rydberg.noisy_shots import NOISY_TOLERANCE
 
-TOLERANCE = 1e-4
-NOISY_TOLERANCE = 2e-3  # the mean over draws is far less certain than this
 WAVEFORMS = ("rabi", "phase", "detuning", "local_detuning")
-
-_PHASE_PER_STEP = 4.0  # of the fastest process, in the first try at the default tolerance
-_JITTER_MARGIN = 1.25  # atoms that move closer interact faster
 
 
 class Schedule(eqx.Module):
@@ -149,65 +143,69 @@ class Schedule(eqx.Module):
         Args:
             states: State vectors or `ProductStates`.
             tolerance: On the norm of the final state's error, as two runs with different steps estimate it.
-            steps: A fixed count, from `choose_steps`. It saves the trial runs, and is needed under `jit`.
+            steps: The count to try, from `choose_steps`. If it is too few, more are taken. Under `jit` it is
+                needed, and too few fail at run time.
             engine: As in `Perceptron.expect`.
         """
         vectors = None if states is None else dense_vectors(states, self.n_atoms)
-        final = self._converged(vectors, tolerance, steps, engines.choose(engine))[1]
+        final = evolution.evolve(self, vectors, tolerance, steps, engines.choose(engine))
         return final[0] if states is None else final
 
     def choose_steps(self, tolerance: float | None = None, *, noise: Noise = QUIET) -> int:
-        """The count of steps that reaches `tolerance` from all atoms in |0>."""
-        tolerance = tolerance or (NOISY_TOLERANCE if noise.varies else TOLERANCE)
-        known = self._known()
-        count = known._converged(None, tolerance, None, engines.choose())[0]
-        if noise.jitter:
-            count = splitting.rounded_up(_JITTER_MARGIN * count)
-        if not noise.dissipates:
-            return count
-        needed = trajectories.steps_needed(
-            noise, known.times[-1] - known.times[0], _rates(known)[0], tolerance
-        )
-        return 2 * splitting.rounded_up(max(count, float(needed)) / 2)
+        """A count of steps that reaches `tolerance` from all atoms in |0>, also after small changes.
+
+        By default, the tolerance is that of `densities` with this `noise`.
+        """
+        tolerance, known = _tolerance(tolerance, noise), jax.lax.stop_gradient(self)
+        evolution.check_settings(self, tolerance, None)
+        if is_traced(known):
+            raise ValueError("`choose_steps` needs the schedule's numbers: call it outside `jit` and `vmap`.")
+        if not noise.varies:
+            return evolution.choose_steps(known, tolerance)
+        return noisy_shots.choose_steps(known, noise, tolerance)
 
     def densities(
-        self, noise: Noise = QUIET, *, key: Any = None, draws: int = 256, steps: int | None = None
+        self,
+        noise: Noise = QUIET,
+        *,
+        key: Any = None,
+        draws: int = 256,
+        tolerance: float | None = None,
+        steps: int | None = None,
     ) -> jax.Array:
         """Each site's chance of being read as 1, shape `(atoms,)`.
 
-        With `noise`, it is the mean of `draws` shots' chances, and needs a seed or JAX `key`.
+        Args:
+            noise: The result is then the mean chance over `draws` shots of one task. They share its fixed
+                errors; `noise.over_tasks()` gives the mean over those too.
+            key: A seed or a JAX key, needed with noise.
+            draws: The number of shots that are simulated.
+            tolerance: As in `evolve`. By default 1e-4, or with noise 2e-3, on the mean over shots.
+            steps: As in `evolve`.
         """
-        keys = shot_keys(noise, key, draws)
-        if not noise.varies:
-            mean = _read_densities(
-                self.evolve(steps=steps), self._chances(noise, np.zeros(self.n_atoms, bool))
-            )
+        keys, tolerance = shot_keys(noise, key, draws), _tolerance(tolerance, noise)
+        if noise.varies:
+            mean = noisy_shots.densities(self, keys, noise, tolerance, steps)
         else:
-            steps = steps or self.choose_steps(noise=noise)
-            mean = mean_densities(self, keys[1:], noise, steps, engines.choose())
+            final = evolution.evolve(self, None, tolerance, steps, engines.choose(), with_phase=False)
+            mean = noisy_shots.read_densities(final[0], self._detection(noise))
         return mean if noise.shots is None else (1 - with_shot_noise(1 - 2 * mean, noise.shots, keys[0])) / 2
 
     def sample(self, shots: int, noise: Noise = QUIET, *, key: Any) -> np.ndarray:
-        """Measured bits, shape `(shots, atoms)`. Each shot has errors of its own."""
+        """The measured bits of one task, shape `(shots, atoms)`."""
         check_count(shots, "shots")
-        keys = jax.random.split(as_key(key), shots)
         Noise.require(noise)
         check_fits(64 * shots * self.n_atoms, f"{shots} shots", "Take fewer at a time.")
-        if not noise.varies:
-            chances = self._chances(noise, np.zeros(self.n_atoms, bool))
-            return np.asarray(_measure_many(self.evolve(), chances, keys))
-        steps = self.choose_steps(noise=noise)
-
-        def measure(rows: np.ndarray) -> jax.Array:
-            return _measure_each(*_shots(self, keys[rows], noise, steps, engines.choose()), keys[rows])
-
-        return map_in_batches(measure, shots, trajectories.BATCH_BYTES // self.bytes_per_shot(steps))
+        keys = jax.random.split(as_key(key), 1 + shots)
+        if noise.varies:
+            return noisy_shots.sample(self, keys, noise)
+        return np.asarray(noisy_shots.measure_repeatedly(self.evolve(), self._detection(noise), keys[:-1]))
 
     def split(self, count: int) -> splitting.Steps:
         """The evolution in `count` steps, up to the global phase of the detunings."""
         splitting.check_size(count, self.n_atoms * (1 if self.c3 is None else 5))
         edges = timeline.step_edges(self.times, self.corners, count)
-        turns = timeline.field_turns(self.times, *self._fields(), edges)
+        turns = timeline.field_turns(self.times, *self.fields(), edges)
         turns = jnp.broadcast_to(turns, (*turns.shape[:2], self.n_atoms, 4))
         turns = jnp.where(
             self.filling[None, None, :, None] > 0, turns, np.eye(4, dtype=turns.dtype)[None, None, :1]
@@ -228,12 +226,16 @@ class Schedule(eqx.Module):
 
     def disturbed(self, draw: Draw) -> "Schedule":
         """The schedule that one shot really runs."""
+        pattern = self.pattern
+        if pattern is not None:
+            errors = jnp.where(pattern != 0, draw.pattern_shifts, draw.leak * pattern.max())
+            pattern = (pattern + errors) * draw.local_factors
         return replace(
             self,
             positions=self.positions + draw.displacements,
             rabi=self.rabi * draw.rabi_factors[None],
             detuning=self.detuning + draw.detuning_shifts[None],
-            pattern=None if self.pattern is None else self.pattern * draw.local_factors,
+            pattern=pattern,
             filling=self.filling * draw.active,
         )
 
@@ -243,7 +245,7 @@ class Schedule(eqx.Module):
             return self.detuning
         return self.detuning + jnp.outer(self.local_detuning, self.pattern)
 
-    def _fields(self) -> tuple[jax.Array, jax.Array]:
+    def fields(self) -> tuple[jax.Array, jax.Array]:
         """The coefficients of X, Y and Z at the start and at the end of each piece."""
         detuning, cos, sin = self.total_detuning(), jnp.cos(self.phase[:-1]), jnp.sin(self.phase[:-1])
 
@@ -253,31 +255,15 @@ class Schedule(eqx.Module):
 
         return at(slice(-1)), at(slice(-1) if self.held else slice(1, None))
 
-    def _known(self) -> "Schedule":
-        known = jax.lax.stop_gradient(self) if is_traced(self) else self
-        if is_traced(known):
-            raise ValueError("Under `jit` or `vmap`, pass `steps=`: get it from `choose_steps` beforehand.")
-        return known
+    def pair_rates(self) -> jax.Array:
+        """How strongly each pair of atoms interacts, in rad/us: shape `(atoms, atoms)`."""
+        pairs = abs(interactions.van_der_waals(self.positions, self.c6))
+        if self.c3 is not None:
+            pairs += 4 * abs(interactions.flip_flop(self.positions, self.c3, self.axis))
+        return pairs * jnp.outer(self.filling, self.filling)
 
-    def _converged(
-        self, vectors: Any, tolerance: float, steps: int | None, engine: str
-    ) -> tuple[int, jax.Array]:
-        if steps is None:
-            check_positive(tolerance, "tolerance")
-            if self.times.dtype == jnp.float32:
-                tolerance = max(tolerance, NOISY_TOLERANCE / 10)  # rounding allows no less
-            known, starts = self._known(), jax.lax.stop_gradient(vectors)
-            steps, final = timeline.converge(
-                lambda count: _evolve(known, starts, count, engine), _first_try(known, tolerance), tolerance
-            )
-            if not is_traced((self, vectors)):
-                return steps, final
-        check_count(steps, "steps")
-        return steps, _evolve(self, vectors, steps, engine)
-
-    def _chances(self, noise: Noise, vacant: Any) -> jax.Array:
-        """As `Noise.chances_of_one`. A site that is left empty reads 0."""
-        return noise.chances_of_one(vacant) * jax.lax.stop_gradient(self.filling)[:, None]
+    def _detection(self, noise: Noise) -> jax.Array:
+        return noisy_shots.chances_of_one(self, noise, np.zeros(self.n_atoms, bool))
 
     def bytes_per_shot(self, steps: int) -> int:
         return (128 << self.n_atoms) + 400 * self.n_atoms * (10 * steps + len(self.times))
@@ -297,81 +283,7 @@ def _check_values(schedule: Any) -> None:
         raise ValueError(f"Atom {first[counts.argmax()]} shares its position with another.")
 
 
-@jit
-def _rates(schedule: Schedule) -> jax.Array:
-    """The fastest precession of a single atom, and the strongest interaction of a pair."""
-    precession = 2 * jnp.linalg.norm(jnp.concatenate(schedule._fields()), axis=-1).max()
-    pairs = abs(interactions.van_der_waals(schedule.positions, schedule.c6))
-    if schedule.c3 is not None:
-        pairs += 4 * abs(interactions.flip_flop(schedule.positions, schedule.c3, schedule.axis))
-    return jnp.stack([precession, (pairs * jnp.outer(schedule.filling, schedule.filling)).max()])
-
-
-def _first_try(schedule: Schedule, tolerance: float) -> float:
-    times = np.asarray(schedule.times)
-    count = float((times[-1] - times[0]) * np.sum(_rates(schedule))) / _PHASE_PER_STEP
-    count *= (TOLERANCE / tolerance) ** (1 / splitting.ORDER)
-    # Steps that meet at every corner converge fastest, so a few more are worth their cost.
-    n_pieces = len(schedule.corners) - 1
-    return count + n_pieces if n_pieces <= 8 * math.ceil(count) + 32 else count
-
-
-def _ground(schedule: Schedule, n_states: int = 1) -> jax.Array:
-    dtype = jnp.result_type(schedule.times, jnp.complex64)
-    check_fits(
-        (5 * n_states * dtype.itemsize) << schedule.n_atoms,
-        f"Evolving {schedule.n_atoms} atoms",
-        "Each atom doubles the need: use fewer.",
-    )
-    return jnp.zeros((1, 2**schedule.n_atoms), dtype).at[0, 0].set(1)
-
-
-@partial(jit, static_argnums=(2, 3))
-def _evolve(schedule: Schedule, states: jax.Array | None, count: int, engine: str) -> jax.Array:
-    ground = _ground(schedule, 1 if states is None else len(states))
-    states = ground if states is None else states.astype(ground.dtype)
-    final = engines.ENGINES[engine].evolve(schedule.split(count).program(), states)[:, 0]
-    starts, ends = schedule._fields()
-    areas = jnp.diff(schedule.times) @ (starts + ends)[..., 2] / 2
-    return final * jnp.exp(1j * (areas * schedule.filling).sum())
-
-
-def _shot(
-    schedule: Schedule, key: jax.Array, noise: Noise, count: int, engine: str
-) -> tuple[jax.Array, jax.Array]:
-    """One shot's final amplitudes and its chances of reading 1."""
-    if noise.dissipates and count % 2:
-        raise ValueError(f"With decay or dephasing, `steps` must be even, got {count}.")
-    draw = noise.draw(jax.random.fold_in(key, 0), schedule.positions)
-    steps = schedule.disturbed(draw).split(count)
-    final = trajectories.run(steps, _ground(schedule), noise, jax.random.fold_in(key, 1), engine)
-    return final[0], schedule._chances(noise, draw.vacant)
-
-
-_shots = jit(jax.vmap(_shot, (None, 0, None, None, None)), static_argnums=(2, 3, 4))
-
-
-@jit
-def _read_densities(final: jax.Array, chances: jax.Array) -> jax.Array:
-    return (trajectories.densities(final) * chances).sum(-1)
-
-
-@partial(jit, static_argnums=(2, 3, 4))
-def mean_densities(schedule: Schedule, keys: jax.Array, noise: Noise, count: int, engine: str) -> jax.Array:
-    """Each site's chance of reading 1, as a mean over one shot for each key."""
-
-    def read(key: jax.Array) -> jax.Array:
-        return _read_densities(*_shot(schedule, key, noise, count, engine))
-
-    return trajectories.mean_over(read, keys, schedule.bytes_per_shot(count))
-
-
-def _measure(final: jax.Array, chances: jax.Array, key: jax.Array) -> jax.Array:
-    n_atoms = len(chances)
-    index = jax.random.choice(jax.random.fold_in(key, 2), len(final), p=abs(final) ** 2)
-    bits = index >> jnp.arange(n_atoms)[::-1] & 1
-    read = jax.random.bernoulli(jax.random.fold_in(key, 3), chances[jnp.arange(n_atoms), bits])
-    return read.astype(jnp.uint8)
-
-
-_measure_each, _measure_many = jit(jax.vmap(_measure)), jit(jax.vmap(_measure, (None, None, 0)))
+def _tolerance(given: float | None, noise: Noise) -> float:
+    if given is not None:
+        return given
+    return NOISY_TOLERANCE if noise.varies else TOLERANCE

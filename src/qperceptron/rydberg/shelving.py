@@ -73,7 +73,6 @@ class Compiled:
     device: Device
     positions: np.ndarray
     layers: list[_Layer]
-    atoms: RydbergPerceptron  # the same, with two levels an atom and transfers that take no time
 
     def sequence(self, qubits: np.ndarray) -> Any:
         """The Pulser sequence for one product state, shape `(inputs, 2)`. A measured 1 is |1>."""
@@ -143,7 +142,7 @@ def compile_layers(model: Perceptron | RydbergPerceptron, time: int, device: Dev
             refuse(
                 [f"layer {k} needs a drive or detuning beyond its limits, for couplings this weak"], device
             )
-    return Compiled(device, positions, layers, atoms)
+    return Compiled(device, positions, layers)
 
 
 def _against_crosstalk(atoms: RydbergPerceptron, lifted: float, model: Any, time: int) -> RydbergPerceptron:

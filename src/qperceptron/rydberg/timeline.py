@@ -1,6 +1,5 @@
 """Cut shaped pulses into steps, and follow each atom's own field through them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,22 +7,51 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron.engines import gates
-from qperceptron.model.splitting import FIELD_SHARES, rounded_up
+from qperceptron.model.splitting import FIELD_SHARES, ORDER
 
 _ASSUMED_ORDER = 5  # below the scheme's 6, since long steps converge more slowly
-_CONVERGING = 0.3  # two states further apart than this say nothing of each other's error
-_MAX_STEPS = 1 << 16
+_RESOLVED = 2 * np.pi  # the phase of the fastest process in a step, up to which errors fall with that order
+_UNRESOLVED_SHARE = 4.0  # beyond it, two runs can be wrong alike
+_STEP_ERROR = 3e-9  # for each atom, of a step in which the fastest process turns by one radian
+
+
+def _ranks(times: jax.Array, corners: jax.Array, count: int | jax.Array) -> jax.Array:
+    """The number of steps before each corner, if there is a step for each piece."""
+    fixed = times[corners]
+    shares = jax.lax.stop_gradient((fixed - fixed[0]) / (fixed[-1] - fixed[0]))
+    return jnp.round((count - len(corners) + 1) * shares) + jnp.arange(len(corners))
 
 
 def step_edges(times: jax.Array, corners: jax.Array, count: int) -> jax.Array:
     """`count + 1` times, nearly even. If there are enough, they include `times[corners]`."""
-    spare = count - (len(corners) - 1)
-    if spare < 0:
+    if count < len(corners) - 1:
         return jnp.linspace(times[0], times[-1], count + 1)
-    fixed = times[corners]
-    shares = jax.lax.stop_gradient((fixed - fixed[0]) / (fixed[-1] - fixed[0]))
-    ranks = jnp.round(spare * shares) + jnp.arange(len(corners))
-    return jnp.interp(jnp.arange(count + 1, dtype=times.dtype), ranks, fixed)
+    return jnp.interp(jnp.arange(count + 1, dtype=times.dtype), _ranks(times, corners, count), times[corners])
+
+
+def estimated_error(
+    times: jax.Array,
+    corners: jax.Array,
+    counts: tuple[Any, Any],
+    gap: jax.Array,
+    rate: jax.Array,
+    n_atoms: int,
+) -> jax.Array:
+    """The error of a run with `counts[0]` steps, from its `gap` to a run with `counts[1]`.
+
+    The piece between two corners whose steps differ least decides, unless they are short. Where they do not
+    differ, the gap shows nothing, and the `rate` of the fastest process bounds the error.
+    """
+    n_pieces, (count, _) = len(corners) - 1, counts
+    own, others = (jnp.diff(_ranks(times, corners, each)) for each in counts)
+    lengths = jnp.diff(times[corners]) / own
+    shares = jnp.where(own == others, 0, jnp.minimum(1, 1 / abs((own / others) ** _ASSUMED_ORDER - 1)))
+    share = (shares * jnp.minimum(1, 2 * lengths / lengths.max()) ** 2).max()
+    unseen = _STEP_ERROR * n_atoms * jnp.where(own == others, own * (rate * lengths) ** (ORDER + 1), 0).sum()
+    crosses_corners = jnp.minimum(*counts) < n_pieces  # such steps converge slowly
+    share, unseen = jnp.where(crosses_corners, 1, share), jnp.where(crosses_corners, 0, unseen)
+    longest = jnp.where(count < n_pieces, (times[-1] - times[0]) / count, lengths.max())
+    return jnp.where(longest * rate > _RESOLVED, _UNRESOLVED_SHARE, share) * gap + unseen
 
 
 def field_turns(times: jax.Array, starts: jax.Array, ends: jax.Array, edges: jax.Array) -> jax.Array:
@@ -55,26 +83,3 @@ def field_turns(times: jax.Array, starts: jax.Array, ends: jax.Array, edges: jax
     turns = gates.compose(totals[1:], gates.undone(totals[:-1]))
     turns = turns / jnp.linalg.norm(turns, axis=-1, keepdims=True)  # rounding grows along the product
     return turns.reshape(len(edges) - 1, len(FIELD_SHARES), -1, 4)
-
-
-def converge(run: Callable[[int], Any], start: float, tolerance: float) -> tuple[int, jax.Array]:
-    """Raise the count of steps until two runs show that the finer is within `tolerance`. Return that one.
-
-    `run(count)` gives amplitudes along its last axis.
-    """
-    count, growth = rounded_up(start), 1.6
-    coarse = run(count)
-    while True:
-        finer = rounded_up(growth * count)
-        if finer > _MAX_STEPS:
-            raise ValueError(
-                f"{_MAX_STEPS} steps do not reach a tolerance of {tolerance:g}. Raise it, "
-                "or check that atoms are a few um apart and that pulses are in rad/us and us."
-            )
-        fine = run(finer)
-        gap = float(np.linalg.norm(np.asarray(fine) - np.asarray(coarse), axis=-1).max())
-        error = gap / ((finer / count) ** _ASSUMED_ORDER - 1) if gap < _CONVERGING else 1.0
-        if error <= tolerance:
-            return finer, fine
-        count, coarse = finer, fine
-        growth = float(np.clip((2 * error / tolerance) ** (1 / 6), 1.4, 3)) if gap < _CONVERGING else 2

@@ -7,7 +7,6 @@ cannot be undone, so the gradient keeps one state for each.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -21,15 +20,35 @@ from qperceptron.rydberg.noise import Noise
 BATCH_BYTES = 1 << 27
 
 
-def run(steps: Steps, states: jax.Array, noise: Noise, key: jax.Array, engine: str) -> jax.Array:
-    """Final amplitudes `(states, 2**qubits)`, for one time. With dissipation, the count of steps is even."""
+def coherent(steps: Steps, states: jax.Array, engine: str) -> jax.Array:
+    """Final amplitudes `(states, 2**qubits)` without dissipation, for one time."""
+    final = ENGINES[engine].evolve(steps.program(), states)[:, 0]
+    if final.dtype != jnp.complex64:
+        return final
+    # Most of single precision's error is a drift of the norm, which grows with every gate.
+    before, after = (jnp.linalg.norm(each, axis=-1, keepdims=True) for each in (states, final))
+    return final * jax.lax.stop_gradient(before / after)
 
-    def evolve(steps: Steps, states: jax.Array) -> jax.Array:
-        return ENGINES[engine].evolve(steps.program(), states)[:, 0]
 
-    if not noise.dissipates:
-        return evolve(steps, states)
-    count = len(steps.gates)
+def run(
+    steps: Steps,
+    states: jax.Array,
+    noise: Noise,
+    key: jax.Array,
+    engine: str,
+    more_dephasing: jax.Array | None = None,
+) -> jax.Array:
+    """Final amplitudes `(states, 2**qubits)`, for one time. With dissipation, the count of steps is even.
+
+    `more_dephasing` holds further rates in 1/us, shape `(steps, qubits)`.
+    """
+    if not noise.decay and not noise.dephasing and more_dephasing is None:
+        return coherent(steps, states, engine)
+    count, n_atoms = len(steps.gates), steps.gates.shape[-2]
+    lengths = steps.durations.sum((1, 2))[:, None]
+    dephasing = jnp.broadcast_to(noise.dephasing * lengths, (count, n_atoms))
+    if more_dephasing is not None:
+        dephasing += more_dephasing * lengths
 
     def one(index: jax.Array) -> Steps:
         def pick(array: jax.Array) -> jax.Array:
@@ -38,35 +57,37 @@ def run(steps: Steps, states: jax.Array, noise: Noise, key: jax.Array, engine: s
         return jax.tree.map(pick, steps)
 
     def pair(states: jax.Array, work: Any) -> tuple[jax.Array, None]:
-        before, after, key = work
-        duration = before.durations.sum() + after.durations.sum()
-        dissipate = partial(_dissipate, noise=noise, duration=duration)
-        states = jax.vmap(dissipate)(evolve(before, states), jax.random.split(key, len(states)))
-        return evolve(after, states), None
+        before, after, key, dephasing = work
+        decay = noise.decay * (before.durations.sum() + after.durations.sum()) if noise.decay else None
+        states = jax.vmap(_dissipate, (0, 0, None, None))(
+            coherent(before, states, engine), jax.random.split(key, len(states)), decay, dephasing
+        )
+        return coherent(after, states, engine), None
 
     halves = (jax.vmap(one)(jnp.arange(first, count, 2)) for first in (0, 1))
-    return jax.lax.scan(pair, states, (*halves, jax.random.split(key, count // 2)))[0]
+    keys = jax.random.split(key, count // 2)
+    return jax.lax.scan(pair, states, (*halves, keys, dephasing[::2] + dephasing[1::2]))[0]
 
 
-def _dissipate(state: jax.Array, key: jax.Array, noise: Noise, duration: jax.Array) -> jax.Array:
-    n_atoms = state.size.bit_length() - 1
-    survival = jnp.exp(-noise.decay * duration / 2)
-    jump = _root(-jnp.expm1(-noise.decay * duration))
-    # A phase of either sign shrinks the mean coherence by its cosine.
-    coherence = jnp.exp(-noise.dephasing * duration)
-    kick = _root(-jnp.expm1(-2 * noise.dephasing * duration))
+def _dissipate(state: jax.Array, key: jax.Array, decay: jax.Array | None, dephasing: jax.Array) -> jax.Array:
+    """`decay`, and each atom's `dephasing`, are rates times a duration."""
 
-    def on_first_atom(state: jax.Array, uniform: jax.Array) -> tuple[jax.Array, None]:
+    def on_first_atom(state: jax.Array, work: Any) -> tuple[jax.Array, None]:
+        uniform, coherence, kick = work
         zero, one = state.reshape(2, -1)
         one = one * jax.lax.complex(coherence, jnp.where(uniform[0] < 0.5, kick, -kick))
-        if noise.decay:
+        if decay is not None:
             tilt = jax.lax.stop_gradient(2 * jump * (zero.real * one.real + zero.imag * one.imag).sum())
             sign = jnp.where(2 * uniform[1] < 1 + tilt, 1, -1)
             scale = (1 + sign * tilt) ** -0.5
             zero, one = scale * (zero + sign * jump * one), scale * survival * one
         return jnp.stack([zero, one], 1).ravel(), None  # the next atom comes first
 
-    return jax.lax.scan(on_first_atom, state, jax.random.uniform(key, (n_atoms, 2)))[0]
+    if decay is not None:
+        survival, jump = jnp.exp(-decay / 2), _root(-jnp.expm1(-decay))
+    # A phase of either sign shrinks the mean coherence by its cosine.
+    phases = jnp.exp(-dephasing), _root(-jnp.expm1(-2 * dephasing))
+    return jax.lax.scan(on_first_atom, state, (jax.random.uniform(key, (len(dephasing), 2)), *phases))[0]
 
 
 def _root(value: jax.Array) -> jax.Array:
@@ -74,10 +95,12 @@ def _root(value: jax.Array) -> jax.Array:
     return jnp.where(value > 0, jnp.sqrt(jnp.where(value > 0, value, 1)), 0)
 
 
-def steps_needed(noise: Noise, duration: jax.Array, rate: jax.Array, tolerance: float) -> jax.Array:
-    """Steps that follow dissipation to about `tolerance`, where single atoms precess at up to `rate`."""
-    loss = noise.decay + noise.dephasing
-    return 2 * duration * jnp.sqrt(loss * (2 * rate + loss) / (24 * tolerance))
+def steps_needed(loss: Any, duration: Any, rate: Any, tolerance: float) -> Any:
+    """Steps that follow dissipation to `tolerance`.
+
+    `loss` is the sum of its rates, and single atoms precess at up to `rate`.
+    """
+    return 2 * duration * (loss * (2 * rate + loss) / (24 * tolerance)) ** 0.5
 
 
 def mean_over(read: Callable[[jax.Array], jax.Array], keys: jax.Array, bytes_each: int) -> jax.Array:
