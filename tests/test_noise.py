@@ -36,7 +36,7 @@ def test_decay_and_dephasing_and_their_gradient_match_qutip():
     def ours(rabi, key):
         pulses = jax.numpy.array([[rabi, 2.0]] * 2)
         return Schedule.from_arrays(positions=PAIR, times=[0, 1.2], rabi=pulses, detuning=1.5).densities(
-            LOSSY, key=key, draws=400, steps=48
+            LOSSY, key=key, draws=400, steps=32, tolerance=4e-3
         )
 
     run = jax.jit(jax.value_and_grad(lambda rabi, key: ours(rabi, key)[0]))

@@ -44,7 +44,7 @@ def noisy_output(sequence: Any, noise: Noise, least_draws: int, seed: int = 0) -
     energies = np.einsum("sij,i...,j...->s...", shifts / 2, excited, excited)
     energies -= np.tensordot(draws.detuning_shifts, excited, 1)
     states = np.zeros(energies.shape, complex)
-    states[:, *[_G] * n_atoms] = 1
+    states.reshape(count, -1)[:, 3**n_atoms // 2] = 1  # all atoms in g, the middle level
 
     rng, waiting = np.random.default_rng(seed), 0.0
     for duration, drives in _stretches(sequence):
