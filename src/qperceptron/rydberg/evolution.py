@@ -34,7 +34,7 @@ _PHASE_PER_STEP = 4.0  # of the fastest process, in the first try's coarser run 
 _GROWTH = 1.6  # from the coarser run to the finer
 _MAX_STEPS = 1 << 16
 _LEAST_SINGLE_TOLERANCE = 1e-6
-_RESCALING = 1.1  # of time: the same evolution, with other rounding errors
+_RESCALING = 1.125
 _USE_DOUBLE = 'Raise the tolerance, or call `jax.config.update("jax_enable_x64", True)` first.'
 
 
@@ -215,9 +215,10 @@ def precise_enough(function: Callable[..., Any], schedule: Schedule, *others: An
 
 
 def _rescaled(schedule: Schedule) -> Schedule:
-    slower = {name: getattr(schedule, name) for name in ("rabi", "detuning", "local_detuning", "c6", "c3")}
-    slower = jax.tree.map(lambda rate: rate / _RESCALING, slower)
-    return replace(schedule, times=_RESCALING * schedule.times, **slower)
+    """The same evolution in other units of time and length, which round differently."""
+    powers = {"times": 1, "positions": 1, "rabi": -1, "detuning": -1, "local_detuning": -1, "c6": 5, "c3": 2}
+    present = {name: getattr(schedule, name) for name in powers if getattr(schedule, name) is not None}
+    return replace(schedule, **{name: value * _RESCALING ** powers[name] for name, value in present.items()})
 
 
 def _complex_type(schedule: Schedule) -> np.dtype:
