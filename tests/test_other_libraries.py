@@ -15,7 +15,7 @@ from braket.quantum_information import PauliString
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
-from qiskit.circuit.library import CXGate
+from qiskit.circuit.library import CXGate, PauliEvolutionGate, PermutationGate
 from qiskit.circuit.random import random_circuit
 from scipy.linalg import expm
 from scipy.stats import unitary_group
@@ -32,6 +32,7 @@ from qperceptron import (
     protocols,
 )
 from qperceptron.model.states import as_states
+from qperceptron.protocols.qasm import read_circuit
 from qperceptron.rydberg import Schedule
 from test_circuits import distance
 
@@ -186,6 +187,15 @@ def test_general_gates_compile_with_their_phase():
     state = qi.random_statevector(32, seed=0)
     expected = state.expectation_value(qi.Operator(circuit))
     assert protocols.hadamard_test(state, circuit) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+def test_wide_gates_without_an_exact_definition_keep_their_matrix():
+    terms = qi.SparsePauliOp(["XXIII", "ZIIIZ"])
+    evolution = read_circuit(PauliEvolutionGate(terms, 1.0))
+    assert_allclose(evolution.state(), expm(-1j * PauliSum(terms).to_matrix(5).toarray())[:, 0], atol=1e-12)
+    moved = read_circuit([qi.Pauli("X"), PermutationGate([1, 2, 0, 4, 3])])
+    assert_allclose(moved.state(), np.eye(32)[0b00100])
 
 
 def test_circuits_without_a_size_leave_idle_qubits_in_place():

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit, quantum_info
-from qiskit.circuit import Instruction, Operation
+from qiskit.circuit import AnnotatedOperation, Instruction, Operation
+from qiskit.circuit.library import PauliEvolutionGate
 
 from qperceptron.limits import check_fits
 from qperceptron.model.foreign import forms
@@ -81,15 +82,22 @@ def _steps(source: Any, qubits: Sequence[int], measured: set[int]) -> Iterator[t
 
 def _gates(source: Any, qubits: Sequence[int], measured: set[int]) -> Iterator[Gate]:
     for gate, targets in _steps(source, qubits, measured):
-        if not isinstance(gate, Instruction) or (
-            hasattr(gate, "__array__") and len(targets) <= _MATRIX_QUBITS
-        ):
+        has_matrix = hasattr(gate, "__array__") or isinstance(
+            gate, PauliEvolutionGate | AnnotatedOperation | quantum_info.Clifford
+        )
+        if has_matrix and (len(targets) <= _MATRIX_QUBITS or not _has_exact_definition(gate)):
+            check_fits(64 << 2 * len(targets), f"A gate on {len(targets)} qubits", "Decompose it first.")
             yield Gate(quantum_info.Operator(gate).data, tuple(reversed(targets)))
-        elif gate.definition is not None:
+        elif _has_exact_definition(gate):
             yield from _gates(gate.definition, targets, measured)
         else:
             raise forms.not_a_gate(gate.name)
     yield global_phase(float(source.global_phase))
+
+
+def _has_exact_definition(gate: Any) -> bool:
+    """That of a `PauliEvolutionGate` is a Trotter approximation."""
+    return getattr(gate, "definition", None) is not None and not isinstance(gate, PauliEvolutionGate)
 
 
 def _prepared_state(source: Any) -> Any:
