@@ -311,7 +311,7 @@ def test_traced_states_are_checked_at_run_time():
         (lambda a, m, s: Perceptron.from_arrays(**{**a, "taus": 1.0}), "`taus` must have shape"),
         (lambda a, m, s: Perceptron.from_arrays(**{**a, "drive": 1j * a["drive"]}), "must be real"),
         (lambda a, m, s: Perceptron.random(0), "n_inputs"),
-        (lambda a, m, s: m.expect(s, engine="gpu"), "`engine` must be one of"),
+        (lambda a, m, s: m.expect(s, engine="tpu"), "`engine` must be one of"),
         (lambda a, m, s: m.expect(s, observables="Z5"), "qubits are 0 to 4"),
         (lambda a, m, s: m.expect(s, observables="Z0 X0"), "twice"),
         (lambda a, m, s: m.expect(s, observables="XX"), "each of the 5 qubits"),
@@ -345,3 +345,17 @@ def test_memory_and_compiled_code_do_not_grow_with_depth(n_states):
     growth = deep.memory_analysis().temp_size_in_bytes - shallow.memory_analysis().temp_size_in_bytes
     assert growth < (16 << 17) / 4  # 60 more layers add only their parameters: under a quarter of one state
     assert deep.as_text().count("\n") < 1.5 * shallow.as_text().count("\n")
+
+
+def test_single_precision_holds_its_floor_or_refuses():
+    def pulse(tau):
+        arrays = {"couplings": [[[1, 0.5]]], "detuning": [[0.3]], "drive": [[2]], "taus": [tau]}
+        return Perceptron.from_arrays(angles=np.zeros((1, 2, 3, 3)), **arrays)
+
+    exact = pulse(200.1).expect(np.eye(4))
+    with jax.enable_x64(False):
+        assert_allclose(pulse(200.1).expect(np.eye(4)), exact, atol=1e-4)
+        with pytest.raises(ValueError, match="too long for single precision"):
+            pulse(1e5).unitary()
+        with pytest.raises(Exception, match="too long for single precision"):
+            jax.jit(lambda model: model.expect(np.eye(4)))(pulse(1e5)).block_until_ready()

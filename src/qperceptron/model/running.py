@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +13,7 @@ from qperceptron import devices, engines
 from qperceptron.engines import costs, expansion, matrix_product
 from qperceptron.engines.derivatives import when_differentiated
 from qperceptron.engines.interface import Engine
-from qperceptron.engines.program import TIMES, Program, Rotation, axis_length
+from qperceptron.engines.program import TIMES, ConditionalRotation, Program, Rotation, axis_length
 from qperceptron.engines.xla import apply_pauli
 from qperceptron.limits import check_fits
 from qperceptron.model.arrays import is_traced
@@ -28,6 +29,7 @@ from qperceptron.model.states import (
     weights,
 )
 
+_SINGLE_PRECISION_ANGLE = 500.0  # in rad. Rounding it moves a value by about 1e-4
 _einsum = partial(jnp.einsum, precision="highest")
 
 
@@ -144,7 +146,7 @@ def _engine_that_fits(program: Program, n_states: int, name: str, outputs: int) 
     `outputs` counts the full state vectors that the caller keeps.
     """
     size = costs.Size.of(program, n_states, 2 * jax.tree.leaves(program)[0].dtype.itemsize, outputs)
-    name = engines.place(name, size)
+    name, program = engines.place(name, size), _with_rounding_checked(program)
     engine, counts = engines.ENGINES[name], (size.n_inputs, size.n_outputs, size.n_runs)
     length = size.n_inputs + 1 if name == "symmetric" else 2**size.n_inputs
 
@@ -161,3 +163,22 @@ def _engine_that_fits(program: Program, n_states: int, name: str, outputs: int) 
     if more:
         program = when_differentiated(partial(check, "The gradient of evolving", forward + more), program)
     return engine, program
+
+
+def _with_rounding_checked(program: Program) -> Program:
+    """The program, which fails at run time if its pulses turn too far for single precision."""
+    pulses = [each for block in program.blocks for each in block if isinstance(each, ConditionalRotation)]
+    if not pulses or pulses[0].time.dtype != jnp.float32:
+        return program
+    # Roundings add up as a random walk, over couplings, outputs and layers.
+    squared_angle = sum(
+        (pulse.time**2 * ((pulse.couplings**2).sum(-1) + pulse.detuning**2 + pulse.drive**2).sum(-1))
+        .sum(0)
+        .max()
+        for pulse in jax.lax.stop_gradient(pulses)
+    )
+    message = (
+        f"Pulses that turn by more than {_SINGLE_PRECISION_ANGLE:g} rad are too long for single precision. "
+        'Call `jax.config.update("jax_enable_x64", True)` first, and pass arrays of doubles.'
+    )
+    return eqx.error_if(program, squared_angle > _SINGLE_PRECISION_ANGLE**2, message)
