@@ -29,7 +29,7 @@ class Role(NamedTuple):
     reason: str = ""
 
 
-def plain_bits(cell: str) -> str:
+def _plain_bits(cell: str) -> str:
     """Without a ket's brackets, spaces between registers, or the apostrophe that makes Excel keep zeros."""
     return cell.strip("'|>⟩:").replace(" ", "")
 
@@ -93,20 +93,24 @@ class Column:
         return not self.words and bool(np.isnan(self.numbers).all())
 
     @property
+    def first_bits(self) -> str:
+        return _plain_bits(str(self.cells[0]))
+
+    @property
     def counts_rows(self) -> bool:
         return self.numbers[0] in (0, 1) and bool((np.diff(self.numbers) == 1).all())
 
     @property
     def could_be_bits(self) -> bool:
         is_text = not isinstance(self.cells, np.ndarray)
-        return self.is_binary or (is_text and not any(plain_bits(cell).strip("01") for cell in self.text))
+        return self.is_binary or (is_text and not any(_plain_bits(cell).strip("01") for cell in self.text))
 
     @cached_property
     def holds_bit_strings(self) -> bool:
         """Whether leading zeros or length show it, or digits that stay below 2, as in 1.01011E+11."""
         if not self.is_whole:
             return False
-        cells = set(map(plain_bits, self.text[:_SAMPLE]))
+        cells = set(map(_plain_bits, self.text[:_SAMPLE]))
         strings = {cell for cell in cells if len(cell) > 1 and not cell.strip("01")}
         if any(cell[0] == "0" or len(cell) > _DIGITS for cell in strings):
             # A few others are slips, which `as_bits` names. Months, 01 to 12, are numbers.
@@ -137,9 +141,15 @@ class Column:
             self.refuse(cell, f"{cell!r} is not a finite number")
         return numbers
 
+    def as_weights(self) -> np.ndarray:
+        weights = self.as_features()
+        for row in np.flatnonzero(~(weights.real >= 0) | (weights.imag != 0)).tolist():
+            self.refuse(self.text[row], "a weight must be a number that is not negative")
+        return weights
+
     def as_bits(self) -> np.ndarray:
         """Shape `(rows, length)`."""
-        strings = {cell: plain_bits(cell) for cell in self.text}
+        strings = {cell: _plain_bits(cell) for cell in self.text}
         longest = max(map(len, strings.values()))
         for cell, string in strings.items():
             if not string or (string.strip("01") and not re.fullmatch(r"1[01.,]*(e\+?\d+)?", string.lower())):

@@ -48,7 +48,7 @@ def from_frame(
             raise ValueError("there are no rows.")
         if LABEL in roles.values():
             raise ValueError("pass the labels as `y`, not as a column with a role.")
-        set_roles(sheet, {str(key): role for key, role in roles.items()}, is_strict=like is None)
+        set_roles(sheet, {str(key): role for key, role in roles.items()}, is_strict=True)
         if y is not None and np.shape(labels := np.asarray(y, object)) == (len(frame),):
             sheet.labels = list(map(str, labels))
         if like is not None:

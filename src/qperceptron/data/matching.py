@@ -4,17 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qperceptron.data.columns import (
-    BIT_STRING,
-    CATEGORY,
-    FEATURE,
-    IGNORED,
-    LABEL,
-    WEIGHT,
-    Column,
-    Role,
-    plain_bits,
-)
+from qperceptron.data.columns import BIT_STRING, CATEGORY, FEATURE, IGNORED, LABEL, WEIGHT, Column, Role
 from qperceptron.data.container import Layout
 from qperceptron.data.histograms import find_weights
 from qperceptron.data.names import LABEL_NAMES, identifies
@@ -50,15 +40,15 @@ def _by_name(sheet: Sheet, like: Layout, is_labelled: bool, needs_labels: bool) 
     sheet.table = replace(sheet.table, columns=[*used, *(k for k in sheet.table.columns if k not in used)])
     spare = [column for column in columns if column not in used and not identifies(column)]
     names = [like.label_name.casefold()] if like.label_name else LABEL_NAMES
-    for label in [known[name] for name in names if is_labelled and known.get(name) in spare][:1]:
+    if is_labelled and (label := next((known[name] for name in names if known.get(name) in spare), None)):
         sheet.roles[label] = Role(LABEL)
-        spare.remove(label)
+    earlier = {title: role for title, role, _ in like.roles or ()}
+    spare = [each for each in spare if each not in sheet.roles and earlier.get(each.title) != IGNORED]
     if needs_labels and not sheet.having(WEIGHT):  # a model of single shots can be scored on a histogram
         groups = np.unique(sheet.groups(), return_inverse=True)[1]
-        candidates = [column for column in spare if not column.words]
-        for column, role in find_weights([*used, *candidates], candidates, groups).items():
-            if [column.title, WEIGHT, ""] in (like.roles or ()):
-                role = Role(WEIGHT)
+        numeric = [column for column in spare if not column.words]
+        weights = {column: Role(WEIGHT) for column in spare if earlier.get(column.title) == WEIGHT}
+        for column, role in (weights or find_weights([*used, *numeric], numeric, groups)).items():
             if role.name not in (WEIGHT, IGNORED):
                 raise ValueError(f"{role.reason}. Pass --role {column.title}=weight, or ignored, or --label.")
             sheet.roles[column] = role
@@ -72,7 +62,7 @@ def _n_bits(column: Column, place: int, like: Layout) -> int:
     """The length of a column's bit strings, or 0."""
     if like.bit_strings is not None and place not in like.bit_strings:
         return 0
-    first = plain_bits(str(column.cells[0]))
+    first = column.first_bits
     is_damaged = like.width is not None and len(like.columns or ()) == 1 < like.width
     return len(first) if like.bit_strings or is_damaged or (len(first) > 1 and not first.strip("01")) else 0
 
@@ -121,9 +111,7 @@ def _reading(
     """The roles of the columns that are not used, if the others fill a row of the model's."""
     skipped, had_label = like.skipped or [], like.label_index is not None
     size = len(columns) + len(skipped) * (not with_skipped) + had_label - with_label
-    if size <= max([*skipped, like.label_index or 0]) or (
-        had_label and size - 1 in skipped and like.label_index == -1
-    ):
+    if size <= max([*skipped, like.label_index or 0]) or (like.label_index == -1 and size - 1 in skipped):
         return None
     trained = [FEATURE] * size
     for k in skipped:

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -121,10 +120,9 @@ def set_remaining_roles(sheets: list[Sheet], reads_bits: bool) -> None:
             raise ValueError(f"{sheet.source} has the columns {found}, but {first.source} has {others}.")
     columns = [_joined(parts) for parts in zip(*own, strict=True)]
     sizes = [len(sheet.groups()) for sheet in sheets]
-    labels = np.unique(from_text(np.concatenate([sheet.groups() for sheet in sheets])), return_inverse=True)[
-        1
-    ]
-    groups = labels * len(sheets) + np.repeat(np.arange(len(sheets)), sizes)
+    labels = from_text(np.concatenate([sheet.groups() for sheet in sheets]))
+    ranks = np.unique(labels, return_inverse=True)[1]
+    groups = ranks * len(sheets) + np.repeat(np.arange(len(sheets)), sizes)
     given = {column: first.roles.get(part) for column, part in zip(columns, own[0], strict=True)}
     roles = dict(zip(columns, guess_roles(given, groups, reads_bits), strict=True))
     if all(sheet.name for sheet in sheets):
@@ -161,59 +159,49 @@ def find_categories(sheets: list[Sheet]) -> list[list[str] | None] | None:
 
 def as_data(sheet: Sheet, like: Layout, needs_labels: bool = True) -> Data:
     """The table's values, with `like`'s categories. The labels stay text."""
-    used, label = sheet.having(*USED), next(iter(sheet.having(LABEL)), None)
-    roles = [[column.title, *sheet.roles[column]] for column in sheet.table.columns]
+    used, layout = sheet.having(*USED), _layout(sheet, like)
     if not used:
-        raise ValueError(
-            "no column is left for the data, as in a table with only one column. "
-            + Layout(roles=roles).describe().replace("\n", "; ")
-            + ". See --role."
-        )
+        roles = layout.describe().replace("\n", "; ")
+        raise ValueError(f"it has only one column, or none with data: {roles}. See --role.")
     notes, categories = list(sheet.table.notes), like.categories or [None] * len(used)
-    n_rows, width = len(used[0].cells), sum(len(names or "1") for names in categories)
+    n_rows, width = len(used[0].cells), sum(len(names) if names else 1 for names in categories)
     check_fits(16 * n_rows * width, f"The values of {sheet.source}", "Ignore some columns.")
-    blocks: list[Any] = []
+    blocks = []
     for column, names in zip(used, categories, strict=True):
         if names:
             blocks.append(np.array(column.as_categories())[:, None] == np.array(names)[None])
             if unknown := np.count_nonzero(~blocks[-1].any(1)):
                 notes.append(f"{unknown} row(s) have a new or rare category in column {column.title}.")
-            roles[sheet.table.columns.index(column)][2] = f"{len(names)} values"
+        elif sheet.roles[column].name == BIT_STRING:
+            blocks.append(column.as_bits())
         else:
-            blocks.append(
-                column.as_bits() if sheet.roles[column].name == BIT_STRING else column.as_features()
-            )
-    X, y = np.column_stack(blocks), None
-    if label is not None and needs_labels:
-        y = label.as_labels()
-    elif label is not None:
-        with suppress(ValueError):
+            blocks.append(column.as_features())
+    X, y, weights, encoding = np.column_stack(blocks), None, None, "features" if like.categories else None
+    for label in sheet.having(LABEL):
+        with nullcontext() if needs_labels else suppress(ValueError):
             y = None if label.lacks_label().any() else label.as_labels()
-    weights, encoding = None, "features" if like.categories else None
     for column in sheet.having(WEIGHT):
-        weights = column.as_features()
-        for row in np.flatnonzero(~(weights.real >= 0) | (weights.imag != 0)).tolist():
-            column.refuse(column.text[row], "a weight must be a number that is not negative")
+        weights = column.as_weights()
         if np.isin(X, (0, 1)).all() and not encoding:
             weights, assumed = as_counts(weights, np.array(sheet.groups()))
             encoding, notes = "bits", notes + assumed
-    mark = None
-    if sheet.table.separator:
-        numeric = [each for each in sheet.having(FEATURE, WEIGHT, LABEL) if not each.words]
-        mark = find_decimal_mark(numeric, sheet.table.separator, like.decimal_mark)
-    columns = sheet.table.columns
-    layout = Layout(
-        width=X.shape[1],
-        columns=None if used[0].name is None else [str(column.name) for column in used],
+    origins, sentences = (Origin(sheet.source, n_rows, used[0].lines),), (f"{sheet.source}: {n}" for n in notes)
+    return Data(X, y, weights, None, replace(layout, width=X.shape[1]), encoding, origins, tuple(sentences))
+
+
+def _layout(sheet: Sheet, like: Layout) -> Layout:
+    columns, used, label = sheet.table.columns, sheet.having(*USED), next(iter(sheet.having(LABEL)), None)
+    numeric = [each for each in sheet.having(FEATURE, WEIGHT, LABEL) if not each.words]
+    pairs = zip(used, like.categories or (), strict=False)
+    roles = sheet.roles | {column: Role(CATEGORY, f"{len(names)} values") for column, names in pairs if names}
+    separator = sheet.table.separator
+    return Layout(
+        columns=None if columns[0].name is None else [str(column.name) for column in used],
         label_name=label.name if label else None,
         label_index=None if label is None else -1 if label is columns[-1] else columns.index(label),
-        bit_strings=[k for k, column in enumerate(used) if sheet.roles[column].name == BIT_STRING],
+        bit_strings=[k for k, column in enumerate(used) if roles[column].name == BIT_STRING],
         skipped=[columns.index(column) for column in sheet.having(IGNORED, WEIGHT)],
-        decimal_mark=mark,
+        decimal_mark=find_decimal_mark(numeric, separator, like.decimal_mark) if separator else None,
         categories=like.categories,
-        roles=roles,
-    )
-    origins = (Origin(sheet.source, n_rows, used[0].lines),)
-    return Data(
-        X, y, weights, None, layout, encoding, origins, tuple(f"{sheet.source}: {note}" for note in notes)
+        roles=[[column.title, *roles[column]] for column in columns],
     )

@@ -114,6 +114,8 @@ class QPBase(BaseEstimator):
         if not is_new:
             check_is_fitted(self)
             like = self.layout_
+        elif self.roles and not is_table(X):
+            raise ValueError("`roles` would have no effect: `X` is not a DataFrame. Leave it out.")
         if isinstance(X, Data):
             if like is not None:
                 X.check_read_like(like)
@@ -121,16 +123,12 @@ class QPBase(BaseEstimator):
         X = converted_states(X, self.encoder_.width if like else getattr(self.model, "n_inputs", None))
         has_categories = like and like.categories and np.shape(X)[1:] == (len(like.categories),)
         if not is_table(X) and not has_categories:
-            if is_new and self.roles:
-                raise ValueError("`roles` would have no effect: `X` is not a DataFrame. Leave it out.")
             return Data(X, y)
-        data = from_frame(X, y, self.roles or {}, like, reads_bits=self.encoding not in encodings.OF_TABLES)
+        roles = self.roles if is_new else None  # a fitted model's layout holds them
+        data = from_frame(X, y, roles or {}, like, reads_bits=self.encoding not in encodings.OF_TABLES)
         _warn(data.notes)
-        if is_new and (
-            left_out := [
-                f"{c} ({why})" for c, role, why in data.layout.roles or () if why and role == "ignored"
-            ]
-        ):
+        columns = data.layout.roles if is_new else None
+        if left_out := [f"{title} ({why})" for title, role, why in columns or () if why and role == "ignored"]:
             _warn([f"These columns are left out: {', '.join(left_out)}. `roles` can keep them."])
         return replace(data, y=y)
 
