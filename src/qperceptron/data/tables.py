@@ -185,7 +185,10 @@ def as_data(sheet: Sheet, like: Layout, needs_labels: bool = True) -> Data:
         if np.isin(X, (0, 1)).all() and not encoding:
             weights, assumed = as_counts(weights, np.array(sheet.groups()))
             encoding, notes = "bits", notes + assumed
-    origins, sentences = (Origin(sheet.source, n_rows, used[0].lines),), (f"{sheet.source}: {n}" for n in notes)
+    origins, sentences = (
+        (Origin(sheet.source, n_rows, used[0].lines),),
+        (f"{sheet.source}: {n}" for n in notes),
+    )
     return Data(X, y, weights, None, replace(layout, width=X.shape[1]), encoding, origins, tuple(sentences))
 
 

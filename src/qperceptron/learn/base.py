@@ -128,7 +128,9 @@ class QPBase(BaseEstimator):
         data = from_frame(X, y, roles or {}, like, reads_bits=self.encoding not in encodings.OF_TABLES)
         _warn(data.notes)
         columns = data.layout.roles if is_new else None
-        if left_out := [f"{title} ({why})" for title, role, why in columns or () if why and role == "ignored"]:
+        if left_out := [
+            f"{title} ({why})" for title, role, why in columns or () if why and role == "ignored"
+        ]:
             _warn([f"These columns are left out: {', '.join(left_out)}. `roles` can keep them."])
         return replace(data, y=y)
 
