@@ -269,6 +269,7 @@ def _analog(
     n_outputs, on_pulser = ideal.shape[2], device.pulser is not None
     texts: list[str] = []
     previews: list[dict[str, np.ndarray]] = []
+    counts = [_likely_steps(make(0 * rows[0]), noise) for make in by_time]
     _, first_rows, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     for k, (row, first) in enumerate(zip(rows, first_rows[places.ravel()], strict=True)):
         if first < k:  # an earlier row has the same programs
@@ -277,12 +278,12 @@ def _analog(
             if k < len(ideal):
                 previews += previews[same]
             continue
-        for make in by_time:
+        for make, steps in zip(by_time, counts, strict=True):
             schedule = make(row)
             sequence = to_pulser(schedule, device) if on_pulser else None
             texts.append(_pulser_json(sequence) if on_pulser else braket_json(schedule, device))
             if k < len(ideal):
-                previews.append(_densities(schedule, sequence, noise))
+                previews.append(_densities(schedule, sequence, noise, steps))
     outputs = {"ideal": ideal}
     for name in previews[0]:
         outputs[name] = np.reshape([1 - 2 * each[name][-n_outputs:] for each in previews], ideal.shape)
@@ -290,13 +291,26 @@ def _analog(
     return Export("pulser" if on_pulser else "braket", route, device, texts, outputs, figure)
 
 
-def _densities(schedule: Schedule, sequence: Any, noise: Noise) -> dict[str, np.ndarray]:
+def _likely_steps(schedule: Schedule, noise: Noise) -> dict[str, int]:
+    """Counts to try first, by column: rows that share one share its compilation."""
+    crowded = replace(schedule, filling=jnp.ones(schedule.n_atoms))
+    return {
+        "compiled": crowded.choose_steps(bit_route.PREVIEW_TOLERANCE),
+        "noisy": crowded.choose_steps(noise=noise.over_tasks()),
+    }
+
+
+def _densities(
+    schedule: Schedule, sequence: Any, noise: Noise, steps: dict[str, int]
+) -> dict[str, np.ndarray]:
     """One program's simulated densities, by column."""
-    quiet = {"compiled": schedule}
+    tolerance = bit_route.PREVIEW_TOLERANCE
+    densities = {"compiled": schedule.densities(tolerance=tolerance, steps=steps["compiled"])}
     if sequence is not None and any(each.mod_bandwidth for each in sequence.declared_channels.values()):
-        quiet["modulated"] = from_pulser(sequence, modulation=True)
-    densities = {name: each.densities(tolerance=bit_route.PREVIEW_TOLERANCE) for name, each in quiet.items()}
-    densities["noisy"] = schedule.densities(noise.over_tasks(), key=0, draws=NOISE_DRAWS)
+        densities["modulated"] = from_pulser(sequence, modulation=True).densities(tolerance=tolerance)
+    densities["noisy"] = schedule.densities(
+        noise.over_tasks(), key=0, draws=NOISE_DRAWS, steps=steps["noisy"]
+    )
     return {name: np.asarray(values) for name, values in densities.items()}
 
 
