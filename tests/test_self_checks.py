@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import jax
+import numba
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
@@ -11,6 +12,7 @@ from scipy.linalg import expm
 
 import atoms
 from qperceptron import Perceptron, ProductStates, SymmetricStates, engines, rydberg
+from qperceptron.engines.kernel.schedule import n_threads
 from qperceptron.model.states import z_signs
 from qperceptron.rydberg import Noise, Schedule
 
@@ -30,6 +32,18 @@ def test_the_kernel_checks_the_size_of_its_buffers(width, n_inputs, message):
     program = type(program)(program.blocks[-1:], n_inputs, 1)
     with pytest.raises(RUN_TIME_ERRORS, match=message):
         jax.block_until_ready(engines.ENGINES["kernel"].evolve(program, np.eye(2, width, dtype=complex)))
+
+
+def test_another_librarys_setting_of_numba_leaves_the_threads_alone(monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", -1)  # as Braket's simulator does
+    assert n_threads() >= 1
+
+
+@pytest.mark.parametrize("engine", ["expansion", "mps"])
+def test_forward_mode_on_long_chains_names_the_way_out(engine):
+    states = ProductStates.from_bits([[0, 1]])
+    with pytest.raises(ValueError, match='engine="xla"'):
+        jax.jacfwd(lambda model: model.expect(states, engine=engine))(Perceptron.random(2, seed=0))
 
 
 def sweep(spacing):

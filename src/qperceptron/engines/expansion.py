@@ -17,6 +17,7 @@ import numpy as np
 
 from qperceptron.engines import bands, gates
 from qperceptron.engines.bands import TILE, Layers
+from qperceptron.engines.derivatives import linear_map
 from qperceptron.engines.program import PauliString, Program
 
 MAX_TILES = {1: bands.MAX_TILES, 2: 16}  # by the number of layers: two cost the cube of the count
@@ -204,14 +205,20 @@ def _search(n_layers: int, tolerance: float, problem: Any, first: jax.Array) -> 
     return values, (problem, tiles)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _converged(n_layers: int, tolerance: float, problem: Any, first: jax.Array) -> jax.Array:
     return _search(n_layers, tolerance, problem, first)[0]
 
 
-def _pull_back(n_layers: int, _: float, residuals: Any, cotangent: Any) -> tuple[Any, None]:
+@_converged.defjvp
+def _converged_with_tangent(n_layers: int, tolerance: float, primals: Any, tangents: Any) -> Any:
+    values, saved = _search(n_layers, tolerance, *primals)
+    return values, linear_map(values, saved, tangents[0], pull_back=partial(_pull_back, n_layers))
+
+
+def _pull_back(n_layers: int, saved: Any, cotangent: Any) -> Any:
     """The gradient of a sum is the sum of the tiles' gradients, so memory holds one tile at a time."""
-    problem, tiles = residuals
+    problem, tiles = saved
 
     def add(tile: jax.Array, total: Any) -> Any:
         (gradient,) = jax.vjp(lambda problem: _TILE_SUMS[n_layers](problem, tiles, tile), problem)[1](
@@ -219,7 +226,4 @@ def _pull_back(n_layers: int, _: float, residuals: Any, cotangent: Any) -> tuple
         )
         return jax.tree.map(jnp.add, total, gradient)
 
-    return jax.lax.fori_loop(0, tiles ** (2 * n_layers - 1), add, jax.tree.map(jnp.zeros_like, problem)), None
-
-
-_converged.defvjp(_search, _pull_back)
+    return jax.lax.fori_loop(0, tiles ** (2 * n_layers - 1), add, jax.tree.map(jnp.zeros_like, problem))

@@ -18,6 +18,7 @@ from jax.flatten_util import ravel_pytree
 from qperceptron.engines import bands, chains
 from qperceptron.engines.bands import TILE, Layers
 from qperceptron.engines.callbacks import on_host
+from qperceptron.engines.derivatives import linear_map, refuse_other_derivatives, when_differentiated
 from qperceptron.engines.program import PauliString, Program
 
 MAX_TILES = 16
@@ -248,23 +249,27 @@ def _adjoint(operator: np.ndarray) -> np.ndarray:
     return operator.conj().swapaxes(-1, -2)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _measure(settings: _Settings, layers: Layers, tensors: jax.Array) -> Any:
     """For one state and time: the strings' means, and the weight that was cut."""
     real = np.finfo(tensors.dtype).dtype
     shapes = jax.ShapeDtypeStruct((len(settings.strings),), real), jax.ShapeDtypeStruct((), real)
-    return on_host(
+    values, lost = on_host(
         partial(_values, settings.truncation), shapes, *operators(layers, settings.strings), tensors
     )
+    return values, lost
 
 
-def _forward(settings: _Settings, layers: Layers, tensors: jax.Array) -> Any:
-    result = _, lost = _measure(settings, layers, tensors)
-    return result, (layers, tensors, lost)
+@_measure.defjvp
+def _measure_with_tangent(settings: _Settings, primals: Any, tangents: Any) -> Any:
+    values, lost = _measure(settings, *primals)
+    moved = linear_map(values, (*primals, lost), tuple(tangents), pull_back=partial(_pull_back, settings))
+    return (values, lost), (moved, jnp.zeros_like(lost))
 
 
-def _pull_back(settings: _Settings, residuals: Any, cotangents: Any) -> tuple[Layers, jax.Array]:
-    (layers, tensors, lost), max_bond = residuals, settings.truncation.max_bond
+def _pull_back(settings: _Settings, saved: Any, cotangent: jax.Array) -> tuple[Layers, jax.Array]:
+    (layers, tensors, lost), cotangent = when_differentiated(refuse_other_derivatives, (saved, cotangent))
+    max_bond = settings.truncation.max_bond
     (pulses, observables), to_layers = jax.vjp(partial(operators, strings=settings.strings), layers)
     like = pulses.matrices, observables.matrices, tensors
     shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in like)
@@ -276,7 +281,7 @@ def _pull_back(settings: _Settings, residuals: Any, cotangents: Any) -> tuple[La
             pulses,
             observables,
             tensors,
-            cotangents[0],
+            cotangent,
             bond,
         )
         of_counts = (np.zeros(each.counts.shape, jax.dtypes.float0) for each in (pulses, observables))
@@ -285,7 +290,7 @@ def _pull_back(settings: _Settings, residuals: Any, cotangents: Any) -> tuple[La
     if max_bond is None:
         return gradient(jnp.array(0))
     # Below this, rounding and the budget for cuts decide, not the bond.
-    floor = max(settings.tolerance, settings.truncation.budget**0.5) * abs(cotangents[0]).sum()
+    floor = max(settings.tolerance, settings.truncation.budget**0.5) * abs(cotangent).sum()
     return _settled(gradient, (layers, tensors), max_bond, jnp.sqrt(lost), floor)
 
 
@@ -306,6 +311,3 @@ def _settled(gradient: Any, like: Any, max_bond: int, relative: jax.Array, floor
     first = max(1, int(max_bond / _BOND_GROWTH))
     start = jax.tree.map(jnp.zeros_like, like), jnp.array(first, int), jnp.array(True)
     return jax.lax.while_loop(lambda carry: carry[2], refine, start)[0]
-
-
-_measure.defvjp(_forward, _pull_back)

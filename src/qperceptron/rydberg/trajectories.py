@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qperceptron.engines import ENGINES
+from qperceptron import engines
+from qperceptron.engines.drift import with_norm_kept
 from qperceptron.model.splitting import Steps
 from qperceptron.rydberg.noise import Noise
 
@@ -22,12 +23,7 @@ BATCH_BYTES = 1 << 27
 
 def coherent(steps: Steps, states: jax.Array, engine: str) -> jax.Array:
     """Final amplitudes `(states, 2**qubits)` without dissipation, for one time."""
-    final = ENGINES[engine].evolve(steps.program(), states)[:, 0]
-    if final.dtype != jnp.complex64:
-        return final
-    # Most of single precision's error is a drift of the norm, which grows with every gate.
-    before, after = (jnp.linalg.norm(each, axis=-1, keepdims=True) for each in (states, final))
-    return final * jax.lax.stop_gradient(before / after)
+    return with_norm_kept(engines.evolve(steps.program(), states, engine), states)[:, 0]
 
 
 def run(

@@ -26,7 +26,8 @@ _ON_INPUTS = codes.ROTATE, codes.UNROTATE, codes.TURN, codes.UNTURN, codes.X_SLO
 
 def n_threads() -> int:
     """The cores that this process may use, or `NUMBA_NUM_THREADS`."""
-    return numba.config.NUMBA_NUM_THREADS
+    # Not Numba's own setting, which Braket's simulator overwrites with -1 when it is imported.
+    return int(os.environ.get("NUMBA_NUM_THREADS", numba.config.NUMBA_DEFAULT_NUM_THREADS))
 
 
 @cache
