@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
 import atoms
+import dense
 from qperceptron import Perceptron, ProductStates, SymmetricStates, engines, rydberg
 from qperceptron.engines.kernel.schedule import n_threads
 from qperceptron.model.states import z_signs
@@ -156,3 +157,10 @@ def test_a_capped_gradient_is_as_good_as_the_cut_weight_says():
     found, cut = jax.grad(capped, has_aux=True)(model)
     exact = ravel_pytree(jax.grad(lambda model: model.expect(states, engine="kernel").sum())(model))[0]
     assert abs(ravel_pytree(found)[0] - exact).max() < cut**0.5 * abs(exact).max() < 1e-4
+
+
+def test_matrix_products_take_enough_terms_for_a_strong_drive():
+    model = Perceptron.random(2, angle_scale=1, seed=0)
+    model, states = replace(model, drive=np.array([[79.0]])), ProductStates.from_bits([[0, 1]])
+    exact = dense.means(dense.run_perceptron(model.arrays(), states.to_dense()), [dense.pauli(3, {2: "Z"})])
+    assert_allclose(model.expect(states, engine="mps"), exact, atol=1e-9)

@@ -23,6 +23,8 @@ PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 _INNER_NODES = 64
 _DEGREE = 11
+# By bytes in a number: the terms' rounding over (drive times tau)**2, and the least tolerance that is held.
+_ROUNDING, _LEAST_TOLERANCE = {4: 6e-8, 8: 1e-14}, {4: 1e-4, 8: 1e-12}
 
 
 class Layers(NamedTuple):
@@ -56,6 +58,12 @@ def output_axis(string: PauliString, n_inputs: int) -> tuple[int, int] | None:
 def tiles_needed(area: Any, digits: float) -> Any:
     """About how many tiles give that many digits. `area` is tau times the generalised field."""
     return (area / 2 + 3.9 * (digits / 10) ** (2 / 3) * area ** (1 / 3) + 0.28 * digits + 2) // TILE + 1
+
+
+def is_drive_too_strong(layers: Layers, tolerance: float) -> jax.Array:
+    """Whether the terms, which grow with the drive and then cancel, miss the tolerance at any count."""
+    area, size = abs(layers.drive).max() * abs(layers.taus).max(), layers.taus.dtype.itemsize
+    return (area > MAX_DRIVE_AREA) | (_ROUNDING[size] * area**2 > max(tolerance, _LEAST_TOLERANCE[size]))
 
 
 @cache

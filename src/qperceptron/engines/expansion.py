@@ -198,7 +198,7 @@ def _search(n_layers: int, tolerance: float, problem: Any, first: jax.Array) -> 
     # The count is guarded too, since a gradient needs no value.
     values, tiles = eqx.error_if(
         (values, tiles),
-        ~(gap <= tolerance) | (abs(layers.drive).max() * abs(layers.taus).max() > bands.MAX_DRIVE_AREA),
+        ~(gap <= tolerance) | bands.is_drive_too_strong(layers, tolerance),
         "The product expansion cannot reach the tolerance: the fields times tau are too large, or are NaN. "
         "Couplings of about 1 / sqrt(N) would fit.",
     )

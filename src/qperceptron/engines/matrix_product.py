@@ -23,6 +23,7 @@ from qperceptron.engines.program import PauliString, Program
 
 MAX_TILES = 16
 _DIGITS = 12
+_DRIVE_WEIGHT = 1.8  # folded into a measurement, a drive needs this many times the terms that a field does
 _RIGOROUS_QUBITS = 21
 _SHORT_CHAIN = 32  # sites. Random probes see all branches of an entangled input up to here
 _GENERIC_BOND = 9  # a state with smaller bonds may be special, so that its changes need larger ones
@@ -57,7 +58,7 @@ class _Operators(NamedTuple):
 def tiles_needed(couplings: Any, detuning: Any, drive: Any, tau: Any) -> Any:
     """For each layer and output. Entangled inputs can reach the largest field, so that decides."""
     field = abs(couplings).sum(-1) + abs(detuning)
-    return bands.tiles_needed((field**2 + drive**2) ** 0.5 * abs(tau), _DIGITS)
+    return bands.tiles_needed((field**2 + (_DRIVE_WEIGHT * drive) ** 2) ** 0.5 * abs(tau), _DIGITS)
 
 
 def weight_allowed(tolerance: float, n_qubits: int) -> float:
@@ -88,9 +89,9 @@ def expect(
     most = tiles_needed(layers.couplings, layers.detuning, layers.drive, abs(layers.taus).max()).max()
     taus = eqx.error_if(
         layers.taus,
-        ~(most <= MAX_TILES) | (abs(layers.drive).max() * abs(layers.taus).max() > bands.MAX_DRIVE_AREA),
+        ~(most <= MAX_TILES) | bands.is_drive_too_strong(layers, tolerance),
         "The matrix-product engine cannot reach the tolerance: "
-        "the sum of |couplings| times tau is too large, or NaN.",
+        "the drive or the sum of |couplings|, times tau, is too large, or NaN.",
     )
 
     def run(index: jax.Array) -> tuple[jax.Array, jax.Array]:
