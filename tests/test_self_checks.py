@@ -76,6 +76,7 @@ def test_a_stale_count_of_steps_is_raised_or_under_jit_refused():
         jax.block_until_ready(slopes(close.rabi, close))
 
 
+@pytest.mark.slow
 def test_a_piece_with_one_step_in_both_runs_is_not_taken_for_converged():
     """The drive is on for one short piece, which a few steps more do not divide."""
     pulse = {
@@ -128,6 +129,7 @@ def test_rounding_is_measured_under_jit():
             jax.block_until_ready(evolve(schedule))
 
 
+@pytest.mark.slow
 def test_native_models_take_more_steps_on_a_faster_device():
     device = replace(rydberg.AQUILA, max_rabi=150.0, rabi_slew=1e4)
     model = rydberg.NativePerceptron.random(1, device=device, duration=0.3, seed=0)

@@ -38,6 +38,7 @@ def test_aquila_has_its_published_t2_star(noise):
     assert abs(ramsey(noise, 5.0, 32)).mean() == pytest.approx(1 / np.e, abs=0.06)
 
 
+@pytest.mark.slow
 def test_fixed_errors_are_shared_by_a_tasks_shots():
     pulse, noise = (
         Schedule.from_arrays(positions=[[0, 0]], times=[0, 1], rabi=np.pi),
