@@ -1,8 +1,5 @@
 """Run a program and differentiate it. Engines know arrays, not perceptrons."""
 
-from functools import partial
-from types import SimpleNamespace
-
 import jax
 
 from qperceptron import devices
@@ -16,7 +13,7 @@ SCALING = ("expansion", "mps")  # they hold no state vector, and so give only ex
 
 def check_name(name: str) -> None:
     if name not in ("auto", *ENGINES, *SCALING):
-        raise ValueError(f"`engine` must be one of {[*ENGINES, *SCALING]}, got {name!r}.")
+        raise ValueError(f"`engine` must be one of {['auto', *ENGINES, *SCALING]}, got {name!r}.")
 
 
 def choose(name: str = "auto", symmetric_states: bool = False) -> str:
@@ -51,6 +48,3 @@ def evolve(program: Program, states: jax.Array, name: str) -> jax.Array:
     """Final amplitudes, shape `(states, times, 2**qubits)`, for a caller that has checked the memory."""
     size = costs.Size.of(program, len(states), states.dtype.itemsize, n_kept=len(states))
     return ENGINES[place(name, size)].evolve(program, states)
-
-
-ENGINES["auto"] = SimpleNamespace(evolve=partial(evolve, name="auto"))
