@@ -38,7 +38,8 @@ def test_every_target_is_met(name, tmp_path):
     assert all(claim.keys() >= {"name", "paper", "ours", "target", "met"} for claim in claims)
     missed = [claim for claim in claims if not claim["met"]]
     assert [claim for claim in missed if not claim["name"].startswith(MISSED) or claim["ours"] < FLOOR] == []
-    assert {path.stem for path in (tmp_path / name).glob("*.png")} >= PAPER_FIGURES.get(name, set())
+    figures = {path.stem for path in (tmp_path / name).glob("*.png")}
+    assert figures == set(experiments.FIGURES[name]) >= PAPER_FIGURES.get(name, set())
 
 
 def test_a_claim_can_fail():

@@ -44,7 +44,7 @@ def test_the_users_own_files_are_kept(name, content, runs, run, tmp_path):
     assert "is not from `reproduce`" in " ".join(errors.split())
     assert path.read_text() == content
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [path]
-    assert not runs or path.suffix == ".png"
+    assert not runs
 
 
 def test_a_training_report_is_kept(runs, run, tmp_path):

@@ -13,7 +13,7 @@ def reproduce(names: list[str], out: Path) -> None:
     if not names:
         experiments.check_report(out)
     for name in chosen:
-        experiments.check_folder(out / name)
+        experiments.check_folder(out / name, experiments.FIGURES[name])
     for name in chosen:
         note(f"Running {name} ...")
         start = time.perf_counter()

@@ -9,29 +9,31 @@ import jax
 from qperceptron.experiments.report import check_report, write_report
 from qperceptron.experiments.results import CLAIM_HEADER, Claim, Results, check_folder
 
-# In the papers' order. Each has a module of its name, with a function `run`.
-EXPERIMENTS = (
-    "activation",
-    "universality",
-    "tangent-kernel",
-    "scrambling",
-    "overlap",
-    "energy",
-    "witness",
-    "metrology",
-    "phases",
-    "entanglement",
-    "invariant-entanglement",
-    "approximation",
-    "rydberg",
-    "driven-inputs",
-    "flip-flop",
-    "scaling",
-)
+# Each experiment's figures, in the papers' order. It has a module of its name, with a function `run`.
+FIGURES = {
+    "activation": ["figure1", "figure2", "figure8"],
+    "universality": ["constructions"],
+    "tangent-kernel": ["figure4", "figure4e"],
+    "scrambling": ["figure9", "figure10"],
+    "overlap": ["overlaps"],
+    "energy": ["one_pulse"],
+    "witness": ["figure5"],
+    "metrology": ["figure7"],
+    "phases": ["figure3", "figure4", "figure5"],
+    "entanglement": ["figure6"],
+    "invariant-entanglement": ["purities"],
+    "approximation": ["error"],
+    "rydberg": ["crosstalk", "phase_diagram"],
+    "driven-inputs": ["infidelity"],
+    "flip-flop": ["coupling"],
+    "scaling": ["scaling"],
+}
+EXPERIMENTS = tuple(FIGURES)
 
 __all__ = [
     "CLAIM_HEADER",
     "EXPERIMENTS",
+    "FIGURES",
     "Claim",
     "Results",
     "check_folder",
@@ -53,7 +55,7 @@ def check_names(names: Sequence[str]) -> None:
 def reproduce(name: str, out: Path) -> Results:
     """Run one experiment in double precision, and write its results to `out / name`."""
     check_names([name])
-    check_folder(out / name)
+    check_folder(out / name, FIGURES[name])
     with jax.enable_x64(True):
         results = import_module(f"{__name__}.{name.replace('-', '_')}").run()
     results.write(out / name)

@@ -1,7 +1,7 @@
 """What an experiment returns, and how it is written."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -71,9 +71,7 @@ class Results:
 
     def write(self, folder: Path) -> None:
         """Write the figures and results.json, or nothing if that would replace a file that is not ours."""
-        check_folder(folder)
-        for name in self.figures:
-            check_replaceable(folder / f"{name}.png", _is_our_figure)
+        check_folder(folder, self.figures)
         for name, figure in self.figures.items():
             with atomic_write(folder / f"{name}.png") as file:
                 file.write(png(figure))
@@ -89,10 +87,12 @@ class Results:
             file.write(json.dumps(content, indent=2, default=lambda array: array.tolist()).encode() + b"\n")
 
 
-def check_folder(folder: Path) -> None:
-    """Make an experiment's folder, and fail now if its results.json could not be written."""
+def check_folder(folder: Path, figures: Iterable[str]) -> None:
+    """Make an experiment's folder, and fail now if its results.json or a figure could not be written."""
     folder.mkdir(parents=True, exist_ok=True)
     check_replaceable(folder / "results.json", _holds_results)
+    for name in figures:
+        check_replaceable(folder / f"{name}.png", _is_our_figure)
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Path], bool]) -> None:
