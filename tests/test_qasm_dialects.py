@@ -112,3 +112,14 @@ def test_brakets_own_text_compiles():
     assert distance(compiled(verbatim), np.diag([1, 1, 1, -1]) @ dense.pauli(2, {0: "X"})) < 1e-12
     with pytest.raises(ValueError, match="unsupported pragma `braket noise`"):
         protocols.compile_circuit(Circuit().h(0).bit_flip(0, 0.1).to_ir("OPENQASM").source)
+
+
+def test_brakets_export_of_only_common_gates_keeps_brakets_phase():
+    text = Circuit().h(0).u(1, 1, 2, 3, control=0).to_ir("OPENQASM").source
+    wanted = block_diag(np.eye(2), gates.U(1, 2, 3).to_matrix()) @ np.kron(gates.H().to_matrix(), np.eye(2))
+    assert distance(compiled(text), wanted) < 1e-12
+
+
+def test_a_standard_gate_is_not_redefined_after_its_use():
+    with pytest.raises(ValueError, match="`x` is defined after its use"):
+        read_circuit("qubit q; x q; gate x a { z a; } x q;")

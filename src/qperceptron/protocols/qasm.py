@@ -22,6 +22,9 @@ from qperceptron.protocols.qasm_parsing import COMMENT, as_version_3, parse
 MAX_GATES = 100_000
 MAX_QUBITS = 1_000
 
+_BRAKET_MARKS = re.compile(
+    r"pragma\s+braket|^OPENQASM 3\.0;\s*bit\[\d+\] b;\s*qubit\[\d+\] q;(?!.*\bgate\s)", re.DOTALL
+)
 _CONSTANTS = {
     "pi": math.pi,
     "π": math.pi,
@@ -62,12 +65,13 @@ def read_circuit(qasm: str) -> Circuit:
 def _dialect(code: str) -> qasm_gates.Dialect:
     """Whose gates a version 3 program calls.
 
-    Only Braket's programs have its pragmas, or call its gates without defining them. Qiskit's include
-    stdgates.inc, and never hold a phase or a modifier; in such a program, only the overall phase is at stake.
+    Only Braket's programs have its pragmas, call its gates without defining them, or open as its exports do.
+    Qiskit's include stdgates.inc, and never hold a phase or a modifier; in such a program, only the overall
+    phase is at stake.
     """
     called = set(re.findall(r"(?:^|[;{}@])\s*(\w+)(?=\s*\(|\s+[\w$])", code, re.MULTILINE))
     undefined = called - set(re.findall(r"\bgate\s+(\w+)", code))
-    if undefined & qasm_gates.BRAKET_NAMES or re.search(r"pragma\s+braket", code):
+    if undefined & qasm_gates.BRAKET_NAMES or _BRAKET_MARKS.search(code):
         return qasm_gates.BRAKET
     if "stdgates.inc" in code and not re.search(r"@|\bgphase\b", code):
         return qasm_gates.QISKIT
@@ -95,6 +99,7 @@ class _Reader:
         self._variable_names: set[str] = set()
         self._included = set(self._gate_names)
         self._measured: set[int] = set()
+        self._called: set[str] = set()
 
     def declare_physical(self, numbers: list[str]) -> None:
         """$0, $1 and so on need no declaration. The circuit has all of them up to the highest named."""
@@ -131,9 +136,13 @@ class _Reader:
                 self._constants[statement.identifier.name] = int(value) if is_integer else float(value)
             case ast.QuantumGateDefinition():
                 _declare([statement.name.name], self._gate_names)
+                if statement.name.name in self._called:
+                    raise ValueError(f"`{statement.name.name}` is defined after its use as a standard gate")
                 _declare([each.name for each in statement.arguments + statement.qubits], set())
                 self._definitions = self._definitions | {statement.name.name: (statement, self._definitions)}
             case ast.QuantumGate() | ast.QuantumPhase():
+                if isinstance(statement, ast.QuantumGate):
+                    self._called.add(statement.name.name)
                 for qubits in _broadcast([self._qubits(each, self._registers) for each in statement.qubits]):
                     self._add(self._expand(statement, qubits, self._constants, self._definitions), qubits)
             case ast.Pragma(command=command) if command.split()[:1] == ["braket"]:
