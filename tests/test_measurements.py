@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 import dense
 from qperceptron import DensityMatrices, datasets, protocols
-from qperceptron.protocols.purities import _as_mixtures
+from qperceptron.protocols.mixtures import as_mixtures
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 5])
@@ -83,7 +83,7 @@ def test_purities_of_mixtures(qubits):
 def test_rounding_adds_no_parts_to_a_mixture():
     state = dense.random_states(np.random.default_rng(0), 1, 8)
     rounded = DensityMatrices((state.T @ state.conj())[None].astype(np.complex64))
-    assert _as_mixtures(rounded).weights.shape == (1, 1)
+    assert as_mixtures(rounded).weights.shape == (1, 1)
 
 
 def test_no_mixture_of_product_states_is_called_entangled():

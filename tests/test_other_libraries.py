@@ -249,3 +249,21 @@ def test_no_library_is_imported_without_its_objects():
         "print({'qiskit', 'qutip', 'pennylane', 'braket', 'quimb', 'cirq'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_overlaps_of_mixed_states_are_traces():
+    mixed = [qi.random_density_matrix(4, seed=seed) for seed in range(2)]
+    pure = qi.random_statevector(4, seed=0)
+    traces = [[np.trace(a.data @ b.data).real for b in mixed] for a in mixed]
+    assert_allclose(protocols.gram_matrix(mixed), traces, atol=1e-12)
+    assert_allclose(protocols.overlap(pure, mixed), [qi.state_fidelity(pure, each) for each in mixed])
+
+
+def test_a_dataframes_column_of_states_is_not_a_category():
+    states = [qi.random_statevector(4, seed=seed) for seed in range(4)]
+    classifier = QPClassifier(n_layers=1, epochs=1, random_state=0)
+    frame = pd.DataFrame({"state": states})
+    assert classifier.fit(frame, [0, 1, 0, 1]).encoding_ == "states"
+    assert_allclose(classifier.expectations(frame), classifier.expectations(states))
+    with pytest.raises(ValueError, match="only the states' column"):
+        classifier.fit(frame.assign(time=[0.5, 0.1, 0.7, 0.2]), [0, 1, 0, 1])

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from qiskit.quantum_info import Statevector
 
 import dense
 from qperceptron import Perceptron, Reuploading
@@ -107,3 +108,10 @@ def test_tensors_pass_by_dlpack(monkeypatch):
     layer(states).sum().backward()
     expected = jax.grad(lambda states: MODEL.expect(states).sum())(STATES).conj()
     assert_allclose(states.grad.tolist(), expected, atol=1e-6)
+
+
+def test_arrays_and_other_libraries_states_are_inputs_too():
+    layer = PerceptronLayer(Perceptron.random(2, seed=0))
+    wanted = layer(torch.eye(4)[2:3]).detach()
+    assert_allclose(layer(np.eye(4)[2:3]).detach(), wanted, atol=1e-6)
+    assert_allclose(layer([Statevector.from_label("01")]).detach(), wanted, atol=1e-6)

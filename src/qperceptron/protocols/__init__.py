@@ -14,8 +14,9 @@ from qperceptron.protocols.activation import (
 from qperceptron.protocols.approximation import Approximator, Reservoir, Spectrum
 from qperceptron.protocols.energies import dispersive_energy, energy, measure_outputs, pauli_probe
 from qperceptron.protocols.metrology import Sensitivity, Sensor, optimise_sensors
+from qperceptron.protocols.mixtures import Mixtures
 from qperceptron.protocols.overlaps import circuit_overlap, gram_matrix, hadamard_test, overlap, swap_test
-from qperceptron.protocols.purities import InvariantClassifier, Mixtures, purity
+from qperceptron.protocols.purities import InvariantClassifier, purity
 from qperceptron.protocols.sequence import PulseSequence
 from qperceptron.protocols.universality import (
     compile_circuit,

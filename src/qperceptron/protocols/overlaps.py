@@ -1,5 +1,6 @@
 """Inner products, read from the output qubit (paper 1, section V.1)."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -10,7 +11,8 @@ from qperceptron.limits import check_fits
 from qperceptron.model import Perceptron, ProductStates, foreign
 from qperceptron.model.arrays import as_numbers, check_count, check_positive, in_double, map_in_batches
 from qperceptron.model.gate_lists import inverse
-from qperceptron.model.states import as_states, as_vectors, converted_states, count_inputs
+from qperceptron.model.states import as_states, converted_states, count_inputs
+from qperceptron.protocols.mixtures import Mixtures, as_mixtures
 from qperceptron.protocols.qasm import read_circuit
 from qperceptron.protocols.sequence import HADAMARD, PulseSequence, Y, rotation
 from qperceptron.protocols.synthesis import play
@@ -38,13 +40,14 @@ def overlap(a: Any, b: Any) -> Any:
     """|<a|b>|^2 of two unknown states, exactly, from a perceptron on both.
 
     Two vectors give a number. Batches give an array, row by row; a single state pairs with every row.
+    Mixed states give Tr(rho sigma).
 
     Examples:
         >>> round(overlap([1, 0], [0.6, 0.8j]), 12)
         0.36
     """
     (a, a_single), (b, b_single) = _as_batch(a), _as_batch(b)
-    a, b = as_vectors(a), as_vectors(b)
+    a, b = as_mixtures(a), as_mixtures(b)
     if len(a) != len(b) and 1 not in (len(a), len(b)):
         raise ValueError(
             f"The batches differ in size: {len(a)} and {len(b)} states. For all pairs, use `gram_matrix`."
@@ -56,14 +59,15 @@ def overlap(a: Any, b: Any) -> Any:
 def gram_matrix(a: Any, b: Any = None) -> np.ndarray:
     """The overlap of every state of `a` with every state of `b`, for `SVC(kernel="precomputed")`.
 
-    Without `b`, each pair within `a` is measured once, and the diagonal is 1.
+    Without `b`, each pair within `a` is measured once. The diagonal holds the purities.
     """
-    a = as_vectors(a)
-    other = a if b is None else as_vectors(b)
+    a = as_mixtures(a)
+    other = a if b is None else as_mixtures(b)
     check_fits(32 * len(a) * len(other), f"A Gram matrix of {len(a)} by {len(other)}", "Use fewer states.")
     if b is not None:
         return _pair_overlaps(a, other, *np.indices((len(a), len(other))).reshape(2, -1)).reshape(len(a), -1)
-    gram, (rows, columns) = np.eye(len(a)), np.triu_indices(len(a), 1)
+    are_pure = a.weights.shape[1] == 1
+    gram, (rows, columns) = np.eye(len(a)), np.triu_indices(len(a), 1 if are_pure else 0)
     gram[rows, columns] = gram[columns, rows] = _pair_overlaps(a, a, rows, columns)
     return gram
 
@@ -95,6 +99,7 @@ def hadamard_test(states: Any, qasm: str) -> Any:
     """
     circuit = read_circuit(qasm)
     states, single = _as_batch(states, circuit.n_qubits)
+    states = as_states(states)
     circuit = circuit.widened(count_inputs(states))
     sequence = PulseSequence(circuit.n_qubits)
     sequence.gate(sequence.output, HADAMARD)
@@ -109,21 +114,29 @@ def hadamard_test(states: Any, qasm: str) -> Any:
 def _as_batch(states: Any, n_qubits: int | None = None) -> tuple[Any, bool]:
     """The states, and whether there was only one. A circuit without a size gets at least `n_qubits`."""
     if (batch := converted_states(states, n_qubits)) is not states:
-        return as_states(batch), foreign.is_foreign(states)
-    single = not isinstance(states, eqx.Module) and as_numbers(states, "states").ndim == 1
-    return as_states(np.asarray(states)[None] if single else states), single
+        return batch, foreign.is_foreign(states)
+    single = not isinstance(states, eqx.Module | Mixtures) and as_numbers(states, "states").ndim == 1
+    return np.asarray(states)[None] if single else states, single
 
 
 @in_double
-def _pair_overlaps(a: np.ndarray, b: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    n = count_inputs(a)
-    if count_inputs(b) != n:
-        raise ValueError(f"The states differ in size: {n} and {count_inputs(b)} qubits.")
+def _pair_overlaps(a: Mixtures, b: Mixtures, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The swap test on every pure part of `a[rows]` with every one of `b[columns]`, summed by weight."""
+    n, other = count_inputs(a.states[0]), count_inputs(b.states[0])
+    if other != n:
+        raise ValueError(f"The states differ in size: {n} and {other} qubits.")
     check_fits(160 << 2 * n, f"Two registers of {n} qubits", "Use smaller states, or `circuit_overlap`.")
-    a, b = (states / np.linalg.norm(states, axis=1, keepdims=True) for states in (a, b))
+    shape = len(rows), a.weights.shape[1], b.weights.shape[1]
+    count = math.prod(shape)
+    check_fits(32 * count, f"{count} swap tests", "Use fewer states.")
 
-    def measure(pairs: np.ndarray) -> Any:
-        both = a[rows[pairs], :, None] * b[columns[pairs], None]
-        return swap_test(n).expect(both.reshape(len(pairs), -1))[:, 0, 0]
+    def measure(tests: np.ndarray) -> Any:
+        pairs, i, j = np.unravel_index(tests, shape)
+        first, second = (rows[pairs], i), (columns[pairs], j)
+        both = a.states[first][:, :, None] * b.states[second][:, None]
+        values = swap_test(n).expect(both.reshape(len(tests), -1))[:, 0, 0]
+        return a.weights[first] * b.weights[second] * values
 
-    return map_in_batches(measure, len(rows), _BATCH_AMPLITUDES >> 2 * n) if len(rows) else np.zeros(0)
+    if not count:
+        return np.zeros(0)
+    return map_in_batches(measure, count, _BATCH_AMPLITUDES >> 2 * n).reshape(shape).sum((1, 2))

@@ -1,7 +1,6 @@
 """Purities from perceptrons on two copies of a state, and a classifier of entanglement built on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,57 +12,13 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from qperceptron.learn.labels import as_labels, find_classes
-from qperceptron.model import DensityMatrices
-from qperceptron.model.arrays import as_finite, as_numbers, check_positive, in_double, map_in_batches
-from qperceptron.model.states import TOLERANCE, as_states, as_vectors, converted_states, count_inputs
+from qperceptron.model.arrays import check_positive, in_double, map_in_batches
+from qperceptron.model.states import count_inputs
+from qperceptron.protocols.mixtures import NEGLIGIBLE_WEIGHT, Mixtures, as_mixtures
 from qperceptron.protocols.overlaps import gram_matrix, swap_test
 
 _DENSE_QUBITS = 3  # two copies of this many qubits are a small density matrix
 _BATCH_ENTRIES = 1 << 20
-_NEGLIGIBLE_WEIGHT = 1e-13
-
-
-@dataclass(frozen=True)
-class Mixtures:
-    """Mixed states as weighted pure states: `weights` `(batch, parts)`, `states` `(batch, parts, 2**n)`."""
-
-    weights: Any
-    states: Any
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-
-def _as_mixtures(states: Any) -> Mixtures:
-    """Checked and exactly normalised."""
-    states = converted_states(states)
-    if isinstance(states, Mixtures):
-        weights, parts = as_finite(states.weights, "weights", 2), states.states
-        if isinstance(parts, list | tuple):
-            parts = list(map(converted_states, parts))
-        parts = np.asarray(as_numbers(parts, "states"))
-        if parts.ndim != 3 or parts.shape[:2] != weights.shape:
-            raise ValueError(f"Weights of shape {weights.shape} do not fit states of shape {parts.shape}.")
-        if (wrong := (weights < 0).any(1) | (abs(weights.sum(1) - 1) > TOLERANCE)).any():
-            raise ValueError(f"The weights in row {wrong.argmax()} must be at least 0, and sum to 1.")
-        parts = as_vectors(parts.reshape(weights.size, -1)).reshape(parts.shape)
-    elif isinstance(states, DensityMatrices):
-        as_states(states)
-        weights, parts = _spectra(np.asarray(states.matrices, complex))
-    else:
-        parts = as_vectors(states)[:, None]
-        weights = np.ones(parts.shape[:2])
-    return Mixtures(
-        weights / weights.sum(1, keepdims=True), parts / np.linalg.norm(parts, axis=2, keepdims=True)
-    )
-
-
-def _spectra(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    weights, vectors = np.linalg.eigh(matrices)
-    # Negative eigenvalues show how large the rounding errors are.
-    weights = weights * (weights > np.maximum(_NEGLIGIBLE_WEIGHT, -3 * weights[:, :1]))
-    rank = (weights > 0).sum(1).max()
-    return weights[:, -rank:], vectors.swapaxes(1, 2)[:, -rank:]
 
 
 def purity(states: Any, qubits: Sequence[int] | None = None) -> np.ndarray:
@@ -76,7 +31,7 @@ def purity(states: Any, qubits: Sequence[int] | None = None) -> np.ndarray:
         >>> purity([[0.6, 0, 0, 0.8]], [0]).round(12).tolist()
         [0.5392]
     """
-    return _purity(_as_mixtures(states), qubits)
+    return _purity(as_mixtures(states), qubits)
 
 
 @in_double
@@ -96,7 +51,7 @@ def _purity(mixtures: Mixtures, qubits: Sequence[int] | None) -> np.ndarray:
             return _two_copies(roots @ roots.conj().swapaxes(1, 2))
         vectors, values, _ = np.linalg.svd(roots, full_matrices=False)
         weights, parts = values**2, vectors.swapaxes(1, 2)
-    present = weights > _NEGLIGIBLE_WEIGHT
+    present = weights > NEGLIGIBLE_WEIGHT
     return np.array(
         [w[kept] @ gram_matrix(p[kept]) @ w[kept] for w, p, kept in zip(weights, parts, present, strict=True)]
     )
@@ -130,7 +85,7 @@ class InvariantClassifier(ClassifierMixin, BaseEstimator):
         self.margin = margin
 
     def fit(self, X: Any, y: Any) -> "InvariantClassifier":
-        features = _sorted_purities(_as_mixtures(X))
+        features = _sorted_purities(as_mixtures(X))
         classes, indices = find_classes(as_labels(y, len(features)))
         if self.separable not in classes.tolist():
             raise ValueError(f"No label is {self.separable!r}. Set `separable` to one of {classes.tolist()}.")
@@ -147,7 +102,7 @@ class InvariantClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         check_positive(self.margin, "margin")
-        mixtures = _as_mixtures(X)
+        mixtures = as_mixtures(X)
         features = _sorted_purities(mixtures)
         if features.shape[1] != self.n_qubits_:
             raise ValueError(

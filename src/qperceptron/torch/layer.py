@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from qperceptron.model import DensityMatrices, ProductStates, Reuploading
-from qperceptron.model.arrays import as_real
+from qperceptron.model.arrays import as_numbers, as_real
 from qperceptron.model.splitting import planned_for_now
-from qperceptron.model.states import as_states
+from qperceptron.model.states import as_states, as_vectors
 from qperceptron.torch.autograd import call, torch
 from qperceptron.torch.functions import Arrays, Function
 
@@ -82,6 +82,12 @@ class PerceptronLayer(torch.nn.Module):
         real = parameters[0].dtype
         if real not in (torch.float32, torch.float64):
             raise ValueError(f"The parameters must be float32 or float64, got {real}.")
+        if not torch.is_tensor(inputs):
+            are_vectors = self._form == "vectors"
+            array = (
+                as_vectors(inputs, self._template.n_inputs) if are_vectors else as_numbers(inputs, "inputs")
+            )
+            inputs = torch.tensor(np.asarray(array))
         inputs = inputs.to(parameters[0].device, real.to_complex() if inputs.is_complex() else real)
         arrays, others = eqx.partition(self._options, eqx.is_array)
         leaves, structure = jax.tree.flatten(others)

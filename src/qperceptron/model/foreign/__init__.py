@@ -75,6 +75,10 @@ def _package(value: Any) -> str | None:
 def _members(value: Any) -> Sequence[Any]:
     if isinstance(value, list | tuple):
         return value
+    if hasattr(value, "iloc") and value.ndim == 2 and any(map(is_foreign, value.iloc[:1].to_numpy().flat)):
+        if value.shape[1] > 1:  # as a table, each state would become a category
+            raise ValueError("This DataFrame holds states among other columns. Pass only the states' column.")
+        value = value.iloc[:, 0]
     if not is_foreign(value) and getattr(value, "dtype", None) == np.dtype(object):  # also pandas' Series
         return np.asarray(value).ravel().tolist()
     return [value]
