@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from qiskit import qasm3, transpile
 
 from qperceptron import QPClassifier, load, rydberg
+from qperceptron.io import read_shots
 
 NATIVE = Path(__file__).parent / "samples" / "version2-native.model"
 BITS = np.array([[0, 0], [1, 1], [0, 0], [0, 1], [1, 0], [1, 1]] * 2)
@@ -222,3 +223,24 @@ def test_rows_of_a_table_are_found_again_by_a_saved_model(tmp_path):
     results = [LocalSimulator().run(Program(source=text), shots=4000).result() for text in export.texts]
     measured = load(model).read_back(results, tmp_path / "export", X=X[[3, 1]])
     assert_allclose(measured.values, load(model).expectations(X[[3, 1]]), atol=0.1)
+
+
+def test_files_may_come_from_a_glob_by_name_or_from_the_exports_own_folder(circuits, files):
+    _, classifier, export, _ = circuits
+    wanted = classifier.measured_values(files, export)
+    assert_allclose(classifier.measured_values(Path().glob("?.json"), export), wanted)
+    assert_allclose(
+        classifier.measured_values(dict(zip(export.names, files[::-1], strict=True)), export), wanted
+    )
+
+    native = load(NATIVE)
+    export = native.export(np.ones((1, native.n_features_in_)))
+    export.save("both")
+    letters = "g" * len(export.manifest[0].sites.split())
+    Path("both", f"result-{export.names[0]}").write_text(json.dumps({letters: 10}))
+    Path("both", f"._result-{export.names[0]}").write_bytes(bytes(50))  # as macOS leaves on a USB drive
+    assert_allclose(native.measured_values("both", "both"), 1)
+
+
+def test_counts_of_one_bit_need_no_tool():
+    assert read_shots({"0": 1, "1": 2})[0].bits.tolist() == [[0], [1], [1]]

@@ -184,3 +184,17 @@ def test_the_schedule_of_a_real_result_predicts_its_shots():
     for run in read_shots(PUBLIC_DATA / "aquila_two_atoms/sample_bloqade_batch.json"):
         assert isinstance(run.schedule, rydberg.Schedule)
         assert_allclose(run.schedule.densities(), run.bits.mean(0), atol=0.12)
+
+
+@pytest.mark.parametrize(
+    ("content", "tool"),
+    [
+        (np.array([[1, 0, 0]] * 2), "braket"),
+        ([{"pre_sequence": [1, 1, 1], "post_sequence": [0, 1, 1]}] * 2, None),
+        ({"id": "a1", "status": "DONE", "result": {"100": 2}}, "pulser"),
+        ([{"success": False, "results": []}, {"001": 2}], "qiskit"),
+    ],
+)
+def test_bare_lists_of_shots_and_records_of_jobs_are_read(content, tool):
+    (run,) = read_shots(content, tool=tool)
+    assert run.bits.tolist() == [[1, 0, 0]] * 2

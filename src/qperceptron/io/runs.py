@@ -110,12 +110,12 @@ def from_strings(strings: Mapping[str, Any] | Sequence[str] | None, tool: str | 
             "hexadecimal keys do not say how many bits were measured. Save Qiskit's whole "
             "`result.to_dict()`, or its `get_counts()`."
         )
-    if tool is None:
+    bits = as_characters(list(strings))
+    if tool is None and bits.shape[1] > 1:
         raise ValueError(
             "bit strings do not say which end is the first qubit. Name the tool that wrote them: "
             '`--tool braket`, `--tool pulser` or `--tool qiskit`, or `tool="..."` in Python.'
         )
-    bits = as_characters(list(strings))
     if tool == "qiskit":
         bits = bits[:, ::-1]
     return Run(repeated(bits, strings) if isinstance(strings, Mapping) else bits)

@@ -67,6 +67,11 @@ def read_results(source: Any, *, tool: str | None = None) -> list[Run]:
         raise ValueError(f"{name}: {error}") from None
 
 
+def is_program(content: Any) -> bool:
+    """Whether a file's JSON is a program of Braket or Pulser."""
+    return isinstance(content, Mapping) and ("hamiltonian" in content or "operations" in content)
+
+
 def _path(source: Any) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else ""
 
@@ -105,14 +110,27 @@ def _runs(content: Any, tool: str | None) -> Iterator[Run]:
     elif hasattr(content, "num_bits"):  # one register of that
         yield from qiskit_results.from_registers([(content.array, content.num_bits)])
     elif isinstance(content, Iterable) and not isinstance(content, str | bytes):
-        entries = list(content)
-        if entries and all(isinstance(entry, str) for entry in entries):
-            yield from_strings(entries, tool)
-        else:
-            for entry in entries:
-                yield from _runs(entry, tool)
+        yield from _from_list(list(content), tool)
+    elif callable(getattr(content, "result", None)):
+        raise ValueError("this is a job or a task. Pass its `result()`.")
     else:
         raise ValueError("a result must be a JSON object or a vendor's result, or a list of them.")
+
+
+def _from_list(entries: list[Any], tool: str | None) -> Iterable[Run]:
+    """The entries are the shots of one run, or else results."""
+    first = entries[0] if entries else None
+    if isinstance(first, str):
+        return [from_strings(entries, tool)]
+    if isinstance(first, list | np.ndarray) and len(first) and isinstance(first[0], int | np.integer):
+        if tool != "braket":
+            raise ValueError('rows of bits are read as the `measurements` of Braket, with `tool="braket"`.')
+        return [_from_braket({"measurements": entries})]
+    if hasattr(first, "pre_sequence"):
+        return [aquila_results.from_shots(list(map(vars, entries)))]
+    if isinstance(first, Mapping) and ("pre_sequence" in first or "shotResult" in first):
+        return [aquila_results.from_shots(entries)]
+    return [run for entry in entries for run in _runs(entry, tool)]
 
 
 def _from_mapping(content: Mapping[str, Any], tool: str | None) -> Iterable[Run]:
@@ -137,9 +155,14 @@ def _from_mapping(content: Mapping[str, Any], tool: str | None) -> Iterable[Run]
         notes = {name: value for name, value in content.items() if isinstance(value, str | int | float)}
         runs = _runs(content[key], _STRINGS_KEYS[key] or tool)
         return [replace(run, parameters=notes) for run in runs]
-    if "hamiltonian" in content or "operations" in content:
+    if [key for key, value in content.items() if isinstance(value, Mapping)] == [
+        "result"
+    ] and "status" in content:
+        return _runs(content["result"], tool)  # the record of a job, as Pasqal's cloud gives it
+    if is_program(content):
         raise ValueError("this is a program, not the result of running one.")
-    if str(content.get("status", content.get("task_status"))).lower() in _WITHOUT_RESULT:
+    status = str(content.get("status", content.get("task_status"))).lower()
+    if status in _WITHOUT_RESULT or content.get("success") is False:
         return [without_shots()]
     if content and not any(isinstance(value, str | int | float | np.number) for value in content.values()):
         return [run for name, own in content.items() for run in _named(_runs(own, tool), str(name))]
@@ -197,5 +220,6 @@ def _from_pulser(
         latest = max(times[-1], latest or 0)
     found = "no bit strings" if latest is None else f"bit strings only up to {latest:.0%} of the sequence"
     raise ValueError(
-        f"this Pulser result has {found}. For the final ones, run with `BitStrings(evaluation_times=[1.0])`."
+        f"this Pulser result has {found}. For the final ones, run with `BitStrings(evaluation_times=[1.0])`, "
+        "or take `sample_final_state()` of a `QutipEmulator`'s result."
     )

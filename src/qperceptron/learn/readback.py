@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from qperceptron.io import Run
-from qperceptron.io.files import PathLike
-from qperceptron.io.shots import read_results
+from qperceptron.io.files import PathLike, read_json
+from qperceptron.io.shots import is_program, read_results
 from qperceptron.learn.observing import Model, Observer, core
 from qperceptron.rydberg import Export
 from qperceptron.rydberg.manifest import (
@@ -62,11 +62,16 @@ def read_back(
     programs: Export | PathLike,
     rows: Sequence[str] | None,
     tool: str | None,
+    fingerprint: str = "",
 ) -> Readback:
-    """See `QPEstimator.read_back`. `rows` are fingerprints, or None for the exported rows."""
+    """See `QPEstimator.read_back`.
+
+    `rows` are fingerprints, or None for the exported rows. `fingerprint` is that of the model together with
+    its encoder, as an estimator's export holds it.
+    """
     entries = programs.manifest if isinstance(programs, Export) else read_manifest(programs)
     where = "this export" if isinstance(programs, Export) else f"the export in {programs}"
-    if entries[0].model_fingerprint != model_fingerprint(core(model)):
+    if entries[0].model_fingerprint not in (fingerprint, model_fingerprint(core(model))):
         raise ValueError(f"Another model made {where}. Name the export that this model made (`--programs`).")
     n_times, n_bits = observer.shape(model)[0], observer.n_measured(model)
     exported = [entries[start : start + n_times] for start in range(0, len(entries), n_times)]
@@ -78,7 +83,8 @@ def read_back(
     own_tool = _ONLY_TOOL.get(entries[0].target)
     if own_tool and tool not in (None, own_tool):
         raise ValueError(f"The programs of {where} are for {own_tool}, so their results are not {tool}'s.")
-    runs, notes = _runs_by_program(_all_runs(results, tool or own_tool), _Finder(entries, where))
+    given = _all_runs(results, tool or own_tool, {entry.program for entry in entries})
+    runs, notes = _runs_by_program(given, _Finder(entries, where))
     counts = {name: _count_strings(own, n_bits) for name, own in runs.items()}
     found = [k for k, row in enumerate(wanted) if row and all(entry.program in runs for entry in row)]
     gaps = _gaps(wanted, runs, where)
@@ -96,13 +102,28 @@ def read_back(
     )
 
 
-def _all_runs(results: Any, tool: str | None) -> Iterator[Run]:
-    """A folder stands for the JSON files under it."""
-    for result in results if isinstance(results, list | tuple) else [results]:
-        if isinstance(result, str | os.PathLike) and Path(result).is_dir():
-            yield from _all_runs(sorted(Path(result).rglob("*.json")), tool)
-        else:
-            yield from read_results(result, tool=tool)
+def _all_runs(results: Any, tool: str | None, programs: Collection[str]) -> Iterator[Run]:
+    """The runs of results, files and folders. `programs` are the names of the export's own files."""
+    if isinstance(results, list | tuple | set | Iterator):
+        for result in results:
+            yield from _all_runs(result, tool, programs)
+    elif _is_path(results) and Path(results).is_dir():
+        for path in sorted(Path(results).rglob("*.json")):
+            is_hidden = any(part.startswith(".") for part in path.relative_to(results).parts)
+            if not is_hidden and not (path.name in programs and is_program(read_json(path))):
+                yield from read_results(path, tool=tool)
+    elif isinstance(results, Mapping) and results and all(map(_is_file, results.values())):
+        yield from read_results({name: read_json(path) for name, path in results.items()}, tool=tool)
+    else:
+        yield from read_results(results, tool=tool)
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _is_file(value: Any) -> bool:
+    return _is_path(value) and os.path.isfile(value)  # noqa: PTH113, since it takes any text without an error
 
 
 class _Finder:
