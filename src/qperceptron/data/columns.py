@@ -17,11 +17,12 @@ from qperceptron.io.cells import bits_of, number
 LABEL, FEATURE, CATEGORY, BIT_STRING = "label", "feature", "category", "bit string"
 WEIGHT, IGNORED, DOUBTFUL = "weight", "ignored", "doubtful"
 ROLES = LABEL, FEATURE, CATEGORY, BIT_STRING, WEIGHT, IGNORED
+FEW = 10  # rows or values. Fewer show no pattern
 _GAPS = {"", "?", ".", "nan", "na", "n/a", "#n/a", "<na>", "nat", "null", "none"}
 _SAMPLE = 2000  # cells
 _DIGITS = 15  # that a number keeps
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[%s][0-9]{3}$"  # such as 1,234
-_FEW_NUMBERED_CLASSES = 10  # beside one with a name, such as "other"
+_LISTED_BITS = re.compile(r"[\[(][01]([, ]+[01])+[\])]")
 
 
 class Role(NamedTuple):
@@ -30,8 +31,10 @@ class Role(NamedTuple):
 
 
 def _plain_bits(cell: str) -> str:
-    """Without a ket's brackets, spaces between registers, or the apostrophe that makes Excel keep zeros."""
-    return cell.strip("'|>⟩:").replace(" ", "")
+    """The bits alone, from |01>, [0, 1], 0b01, two registers "0 1", or '01, which makes Excel keep zeros."""
+    if _LISTED_BITS.fullmatch(cell):
+        cell = cell[1:-1].replace(",", "")
+    return cell.strip("'|>⟩:").removeprefix("0b").replace(" ", "")
 
 
 def is_gap(cell: str) -> bool:
@@ -98,7 +101,9 @@ class Column:
 
     @property
     def counts_rows(self) -> bool:
-        return self.numbers[0] in (0, 1) and bool((np.diff(self.numbers) == 1).all())
+        """From 0 or 1. It may start again in each of several files that were joined."""
+        is_same_file = np.diff(self.lines or range(len(self.cells))) > 0
+        return self.numbers[0] in (0, 1) and bool((np.diff(self.numbers)[is_same_file] == 1).all())
 
     @property
     def could_be_bits(self) -> bool:
@@ -185,7 +190,7 @@ class Column:
                 self.refuse(
                     cell, f"the labels {first!r} and {cell!r} differ only in case or form. Rename one"
                 )
-        if self.words and len(self.values) > max(_FEW_NUMBERED_CLASSES, self.words.total()):
+        if self.words and len(self.values) > max(FEW, self.words.total()):
             self.refuse(word := next(iter(self.words)), f"{word!r} is not a number, as most others are")
         return np.array(self.text)
 

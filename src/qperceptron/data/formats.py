@@ -109,9 +109,12 @@ def _our_names(path: str, names: Iterable[str]) -> dict[str, str]:
         part = next((part for part in ("train", "test") if part in plain), "")
         if alias := _ALIASES.get(plain.replace(part, "")):
             found.setdefault(f"{alias}_{part}" if part else alias, name)
-    if not found and len(names) != 1:
-        raise ValueError(f"{path} must hold {_WANTED}, but it holds {', '.join(names) or 'nothing'}.")
-    return (found or {"X": names[0]}) | {name: name for name in ("classes", "counts") if name in names}
+    found |= {name: name for name in ("classes", "counts") if name in names}
+    if not any(ours.startswith("X") for ours in found):
+        if len(others := [name for name in names if name not in found.values()]) != 1:
+            raise ValueError(f"{path} must hold {_WANTED}, but it holds {', '.join(names) or 'nothing'}.")
+        found["X"] = others[0]
+    return found
 
 
 def _read_npz(path: str) -> dict[str, np.ndarray]:
@@ -182,8 +185,7 @@ def _from_arrays(path: str, arrays: Mapping[str, np.ndarray]) -> Table | Data:
     main, test = _part(path, arrays, "" if "X" in arrays else "_train"), _part(path, arrays, "_test")
     if main is None and test is not None:
         main = test[:0]
-    if main is None:
-        raise ValueError(f"{path} must hold {_WANTED}.")
+    assert main is not None
     names = list(map(str, arrays["classes"].ravel())) if "classes" in arrays else None
     counts: Any = arrays.get("counts", np.empty(0)).ravel()
     if "X" in arrays and len(counts) == len(main) and np.isin(main.X, (0, 1)).all():

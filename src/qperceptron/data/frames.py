@@ -1,6 +1,6 @@
 """DataFrames, by the same rules as files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,12 +18,25 @@ def has_names(frame: Any) -> bool:
 
 
 def is_table(X: Any) -> bool:
-    """Whether `X` is a DataFrame that is more than an array of numbers."""
-    return has_names(X) or (hasattr(X, "columns") and np.asarray(X).dtype.kind == "O")
+    """Whether `X` is more than numbers: a DataFrame with names or text, or an array that was made of one."""
+    if hasattr(X, "columns"):
+        return has_names(X) or np.asarray(X).dtype == object
+    is_mixed = isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2 and X.shape[1] > 1
+    return is_mixed and any(isinstance(cell, str) for cell in X.flat)
+
+
+def has_columns_of(X: Any, like: Layout) -> bool:
+    """Whether bare rows hold a training table's own columns, where those differ from the model's values."""
+    if not (like.categories or like.skipped) or not (isinstance(X, Sequence) or hasattr(X, "ndim")):
+        return False
+    shape, n_columns = np.shape(X)[1:], sum(role != LABEL for _, role, _ in like.roles or ())
+    return shape == (len(like.categories or ()),) or (shape == (n_columns,) and n_columns != like.width)
 
 
 def as_column(values: Any, name: str | None, position: int) -> Column:
     array = np.asarray(values)
+    if array.dtype.kind == "m":
+        array = array / np.timedelta64(1, "s")
     return Column(
         name, position, array if array.dtype.kind in "biufc" else [str(cell).strip() for cell in array]
     )
@@ -54,7 +67,7 @@ def from_frame(
         if like is not None:
             match_roles(sheet, like, is_labelled=False, needs_labels=y is not None)
     if like is None:
-        for column, dtype in zip(sheet.table.columns, frame.dtypes, strict=True):
+        for column, dtype in zip(sheet.table.columns, getattr(frame, "dtypes", ()), strict=False):
             if str(dtype) == "category" and not column.words and not column.is_binary:
                 sheet.roles.setdefault(column, Role(CATEGORY))
         set_remaining_roles([sheet], reads_bits)

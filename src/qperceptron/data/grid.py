@@ -11,14 +11,13 @@ from operator import itemgetter
 
 import numpy as np
 
-from qperceptron.data.columns import Column, is_word
+from qperceptron.data.columns import FEW, Column, is_word
 from qperceptron.data.container import Layout
 from qperceptron.data.names import LABEL_NAMES
 from qperceptron.io.cells import number
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+)")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 300
-_FEW = 10
 
 Cells = Sequence[str]
 Row = tuple[int, Cells]  # with its line number
@@ -127,7 +126,7 @@ def _is_header(first: Row, below: list[Cells], like: Layout) -> bool:
     new = [(cell, column) for cell, column in words if cell not in column and cell not in known]
     numbers = [value.real for cell in row if (value := number(cell)) is not None and cmath.isfinite(value)]
     n_above_numbers = sum(not any(map(is_word, column)) for _, column in new) if below else 0
-    n_above_classes = sum(2 * len(column) <= len(below) >= _FEW for _, column in new)
+    n_above_classes = sum(2 * len(column) <= len(below) >= FEW for _, column in new)
     if not numbers:
         return bool(new) and (
             len(new) == len(words) or max(n_above_numbers, n_above_classes) > len(words) - len(new)
@@ -145,7 +144,7 @@ def _is_header(first: Row, below: list[Cells], like: Layout) -> bool:
         return True
     are_known = bool(like.columns) and set(like.columns or ()) <= set(row)
     if are_known or (counts_up and len(numbers) > 2):
-        if len(numbers) >= _FEW or (are_whole and _stand_out(row, columns)):
+        if len(numbers) >= FEW or (are_whole and _stand_out(row, columns)):
             return True
         if are_known and list(row[: len(like.columns or ())]) != like.columns:
             return False

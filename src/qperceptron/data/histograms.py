@@ -3,7 +3,7 @@
 import numpy as np
 
 from qperceptron.data.columns import DOUBTFUL, IGNORED, WEIGHT, Column, Role
-from qperceptron.data.names import COUNT, is_called
+from qperceptron.data.names import COUNT, SHOTS, is_called
 
 ASSUMED_SHOTS = 10_000
 _MANY_LINES = 20  # fewer are multiples of the smallest by accident
@@ -22,7 +22,8 @@ def find_weights(columns: list[Column], free: list[Column], groups: np.ndarray) 
     candidates = named or unnamed[-1:]
     keys = [column for column in columns if column not in candidates]
     are_bits = all(column.could_be_bits for column in keys)
-    are_states = are_bits or (named and (has_strings or all(each.words for each in keys)))
+    are_letters = all(each.words and (named or each.name is None) for each in keys)  # such as rgr
+    are_states = are_bits or are_letters or (named and has_strings)
     if not candidates or not are_states or not keys:
         return {}
     column = min(candidates, key=lambda each: not each.is_whole)
@@ -30,11 +31,11 @@ def find_weights(columns: list[Column], free: list[Column], groups: np.ndarray) 
     is_distinct = len(set(zip(groups, *(each.text for each in keys), strict=True))) == len(groups)
     if not named:
         are_shares = is_last and np.bincount(groups, numbers).max() < 1.01
-        is_in_place = has_strings or (is_last and (len(keys) > 1 or not column.name))
+        is_in_place = has_strings or (is_last and (are_bits if len(keys) > 1 else not column.name))
         if not (is_distinct and is_in_place and (numbers >= 0).all() and (column.is_whole or are_shares)):
             return {}
-    elif not (has_strings or is_distinct or are_bits):
-        return {}
+    elif not (has_strings or is_distinct or (are_bits and is_called(column, SHOTS))):
+        return {}  # such as a patient's sex and weight
     # Row numbers rise, and a label stays the same in each file.
     rises = len(numbers) >= _MANY_LINES and (np.diff(numbers) > 0).mean() >= 0.9
     is_label = len(set(zip(groups, numbers, strict=True))) == len(set(groups)) and numbers.max() > 1

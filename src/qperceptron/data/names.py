@@ -11,10 +11,11 @@ IDENTIFIER = re.compile(
 )
 NUMBERING = re.compile("#|no|nr|index|idx")
 DATE = re.compile(r"(.* )?(date|datetime|timestamp|time stamp)")
-TIME = re.compile(r"t|.*time.*")
+TIME = re.compile(r"t|ts|.*(time|elapsed|clock|stamp).*|.* at|(milli)?sec(ond)?s?|ms|minutes?|hours?")
+LABEL_LIKE = re.compile(r"(.* )?(labels?|class|target)( .*)?|y")
+SHOTS = re.compile(r"(n|num|number of|total|shot)? ?(counts?|shots|occurrences?|hits)|multiplicity")
 COUNT = re.compile(
-    r"(n|num|number of|total)? ?(counts?|shots|occurrences|hits)|n|p|probs?|freqs?|weights?|"
-    r"(probabilit|frequenc)(y|ies)|fraction|percent(age)?"
+    SHOTS.pattern + r"|n|p|probs?|freqs?|weights?|(probabilit|frequenc)(y|ies)|fraction|percent(age)?"
 )
 SITE = re.compile(r".|.*\d")
 

@@ -6,15 +6,24 @@ from collections.abc import Mapping
 import numpy as np
 
 from qperceptron.data import names
-from qperceptron.data.columns import BIT_STRING, CATEGORY, DOUBTFUL, FEATURE, IGNORED, WEIGHT, Column, Role
+from qperceptron.data.columns import (
+    BIT_STRING,
+    CATEGORY,
+    DOUBTFUL,
+    FEATURE,
+    FEW,
+    IGNORED,
+    WEIGHT,
+    Column,
+    Role,
+)
 from qperceptron.data.histograms import find_weights
 from qperceptron.data.labels import MOST_CLASSES
+from qperceptron.data.leaks import find_numberings, find_stand_ins
 from qperceptron.data.names import LABEL_NAMES, identifies, is_called
 
 _DATE = re.compile(r"\d+([-/.])\d\d?\1\d|\d{4}-\d\d$|\d\d?:\d\d|\d+[ -][A-Za-z]{3,9}[ -]\d\d|\w+ \d+, \d{4}")
 _NUMBER_WITH_UNIT = re.compile(r"[($€£<>]?-?\d[\d.,\s]*\D{0,5}")
-_FEW = 10  # rows or values. Fewer show no pattern
-_EPOCH_SECONDS = 1e9
 
 
 def find_label(columns: list[Column], earlier_name: str | None = None) -> Column | None:
@@ -31,14 +40,9 @@ def find_label(columns: list[Column], earlier_name: str | None = None) -> Column
         if bits and len(uncounted) - len(bits) < 2:  # a histogram, whose counts are no labels
             return by_name.get(name) or next((each for each in uncounted if each not in bits), None)
     named = by_name.get(name, last)
-    if (
-        len(columns) == 3
-        and columns[0].holds_bit_strings
-        and columns[1].words
-        and named is last
-        and not last.name
-    ):
-        named = columns[1]  # the last may hold counts
+    others = [each for each in columns[:-1] if not each.holds_bit_strings]
+    if len(columns) == 3 and len(others) == 1 and not last.name and len(others[0].values) < len(last.values):
+        named = others[0]  # the last may hold counts
     elif named is last or named.words or all(each.is_binary for each in columns if each is not named):
         return named
     is_coordinate = name == "y" and by_name.get("x", named).position < named.position
@@ -56,19 +60,35 @@ def _is_discrete(column: Column) -> bool:
     return len(column.values) <= MOST_CLASSES and column.is_whole
 
 
-def guess_roles(given: Mapping[Column, Role | None], groups: np.ndarray, reads_bits: bool) -> list[Role]:
-    """A role for each column that was given none. `groups` ranks the rows by their label and file."""
+def guess_roles(
+    given: Mapping[Column, Role | None],
+    labels: np.ndarray,
+    files: np.ndarray,
+    reads_bits: bool,
+    is_named: bool,
+) -> list[Role]:
+    """A role for each column that was given none.
+
+    `labels` and `files` rank the rows by those two. `is_named` says that NAME=FILE gave the labels.
+    """
     roles = {column: role or _by_cells(column, reads_bits) for column, role in given.items()}
-    free = [column for column in given if not given[column] and roles[column].name == FEATURE]
-    if sum(role.name != IGNORED for role in roles.values()) > 1:
-        roles |= {column: _by_order(column, groups) for column in free}
+
+    def guessed(*among: str) -> list[Column]:
+        return [column for column in given if not given[column] and roles[column].name in among]
+
+    kept = [column for column in given if roles[column].name != IGNORED]
+    numeric, has_strings = guessed(FEATURE), Role(BIT_STRING) in roles.values()
+    if len(kept) > 1:
+        allows_scans = not is_named and not has_strings and sum(each.is_binary for each in kept) < 2
+        roles |= find_numberings(numeric, labels, allows_scans)
     if reads_bits and Role(WEIGHT) not in roles.values():
-        kept = [column for column in given if roles[column].name != IGNORED]
-        kept = kept if len(kept) > 1 else [column for column in given if column in kept or column.words]
-        roles |= find_weights(kept, [column for column in free if roles[column].name != IGNORED], groups)
-    features = [column for column in given if roles[column].name == FEATURE]
-    if reads_bits and all(column.could_be_bits for column in features):  # then 10 and 11 are bits too
-        roles |= {each: Role(BIT_STRING) for each in features if not each.is_binary and not given[each]}
+        keys = [each for each in given if roles[each].name != IGNORED or (len(kept) == 1 and each.words)]
+        groups = labels * (files.max() + 1) + files
+        roles |= find_weights(keys, [column for column in numeric if column in keys], groups)
+    if len(kept) > 1:
+        roles |= find_stand_ins(guessed(FEATURE, CATEGORY), labels, doubts_all=is_named or has_strings)
+    if reads_bits and all(each.could_be_bits for each in given if roles[each].name == FEATURE):
+        roles |= {each: Role(BIT_STRING) for each in guessed(FEATURE) if not each.is_binary}  # 10 and 11
     return list(roles.values())
 
 
@@ -84,47 +104,11 @@ def _by_cells(column: Column, reads_bits: bool) -> Role:
         return Role(IGNORED, "dates or times")
     if not words:
         return Role(FEATURE)
-    are_few_words = len(words) <= _FEW < n_values or words.total() == len(words) <= min(3, n_rows / 2)
+    are_few_words = len(words) <= FEW < n_values or words.total() == len(words) <= min(3, n_rows / 2)
     with_units = sum(bool(_NUMBER_WITH_UNIT.fullmatch(cell)) for cell in words)
-    if (n_values and are_few_words) or with_units > max(_FEW, 0.9 * len(words)):
+    if (n_values and are_few_words) or with_units > max(FEW, 0.9 * len(words)):
         word = next(iter(words))
         return Role(DOUBTFUL, f"{column.place(word)}: {word!r} is not a number, as others seem to be")
-    if len(words) + n_values > max(_FEW, np.count_nonzero(column.as_categories()) / 2):
+    if len(words) + n_values > max(FEW, np.count_nonzero(column.as_categories()) / 2):
         return Role(IGNORED, "text that seldom repeats")
     return Role(IGNORED, "always the same") if len(set(column.text)) == 1 else Role(CATEGORY)
-
-
-def _by_order(column: Column, groups: np.ndarray) -> Role:
-    """Where the rows are sorted by their labels, a column that numbers or times them gives those away."""
-    numbers, values = column.numbers.real, column.values.real
-    if len(values) < _FEW:
-        return Role(FEATURE)
-    if column.position == 1 and column.counts_rows:
-        return Role(IGNORED, "it counts the rows")
-    is_time = values[0] > _EPOCH_SECONDS or is_called(column, names.TIME)
-    steps = np.diff(numbers)
-    if column.is_whole and len(numbers) - 2 <= len(values) >= 0.98 * np.ptp(values):  # maybe shuffled
-        groups = groups[np.argsort(numbers, kind="stable")]
-    elif not ((column.is_whole or is_time) and _go_one_way(steps[steps != 0])):
-        return Role(FEATURE)
-    if np.ptp(groups) and _go_one_way(np.diff(groups)):
-        return Role(DOUBTFUL, f"column {column.title} seems to number or time the rows, label by label")
-    return Role(FEATURE)
-
-
-def _go_one_way(steps: np.ndarray) -> bool:
-    return bool(max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9)
-
-
-def give_names_away(columns: list[Column], file_names: np.ndarray) -> list[Column]:
-    """The columns that hold a setting or a label: a few values, none of which occurs under two NAMEs."""
-    most = len(file_names) / _FEW if len(set(file_names)) > 1 else -1
-    found = [
-        column
-        for column in columns
-        if len(column.values) <= most
-        and len(set(zip(column.text, file_names, strict=True))) == len(set(column.text)) <= most
-    ]
-    # In perfect patterns, the sites' bits tell the files apart too.
-    are_sites = len(columns) > 1 and all(column.is_binary for column in columns)
-    return [each for each in found if not are_sites or (len(found) == 1 and not is_called(each, names.SITE))]

@@ -26,7 +26,7 @@ from qperceptron.data.grid import Table
 from qperceptron.data.histograms import as_counts
 from qperceptron.data.labels import from_text
 from qperceptron.data.names import LABEL_NAMES
-from qperceptron.data.roles import find_label, give_names_away, guess_roles
+from qperceptron.data.roles import find_label, guess_roles
 from qperceptron.limits import check_fits
 
 USED = FEATURE, CATEGORY, BIT_STRING
@@ -50,7 +50,9 @@ class Sheet:
     def groups(self) -> Sequence[str]:
         """Each row's label, as far as it is known."""
         labels = self.having(LABEL)
-        return labels[0].text if labels else self.labels or [""] * len(self.table.columns[0].cells)
+        return (
+            labels[0].text if labels else self.labels or [self.name or ""] * len(self.table.columns[0].cells)
+        )
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -121,14 +123,10 @@ def set_remaining_roles(sheets: list[Sheet], reads_bits: bool) -> None:
     columns = [_joined(parts) for parts in zip(*own, strict=True)]
     sizes = [len(sheet.groups()) for sheet in sheets]
     labels = from_text(np.concatenate([sheet.groups() for sheet in sheets]))
-    ranks = np.unique(labels, return_inverse=True)[1]
-    groups = ranks * len(sheets) + np.repeat(np.arange(len(sheets)), sizes)
+    ranks, files = np.unique(labels, return_inverse=True)[1], np.repeat(np.arange(len(sheets)), sizes)
     given = {column: first.roles.get(part) for column, part in zip(columns, own[0], strict=True)}
-    roles = dict(zip(columns, guess_roles(given, groups, reads_bits), strict=True))
-    if all(sheet.name for sheet in sheets):
-        free = [each for each in columns if roles[each].name in (FEATURE, CATEGORY) and not given[each]]
-        for column in give_names_away(free, np.repeat([str(sheet.name) for sheet in sheets], sizes)):
-            roles[column] = Role(DOUBTFUL, f"column {column.title} alone tells the files apart")
+    guessed = guess_roles(given, ranks, files, reads_bits, is_named=all(sheet.name for sheet in sheets))
+    roles = dict(zip(columns, guessed, strict=True))
     if doubts := [column for column in columns if roles[column].name == DOUBTFUL]:
         key = doubts[0].name or str(doubts[0].position)
         raise ValueError(

@@ -4,9 +4,13 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
+
+from qperceptron.data.labels import MOST_CLASSES
 
 _SIGN_ROWS = 600
 _SIGNIFICANT = 2.5  # standard deviations
+_UNLIKELY = 1e-3  # a p-value
 _SMALL_SIDE, _SQUARE_SIDE = 8, 16  # of a lattice. A longer axis may as well count shots
 
 
@@ -38,12 +42,33 @@ def check_signs_are_free(rows: np.ndarray, y: Any) -> None:
         )
 
 
-def check_is_lattice(shape: tuple[int, ...]) -> None:
+def check_is_lattice(bits: np.ndarray, y: Any = None) -> None:
     """Refuse bits of shape `(rows, a, b)` unless a by b is plainly a lattice."""
-    _, height, width = shape
-    if max(height, width) > _SMALL_SIDE and not height == width <= _SQUARE_SIDE and min(height, width) > 1:
+    _, height, width = bits.shape
+    is_long = max(height, width) > _SMALL_SIDE and not height == width <= _SQUARE_SIDE
+    if min(height, width) > 1 and (is_long or (height != width and _repeat_one_pattern(bits, y))):
         raise ValueError(
-            f"Bits of shape {shape} could be groups of shots, or shots of a {height} by {width} lattice. "
-            f"For groups of {height} shots, give X.reshape(-1, {width}) and np.repeat(y, {height}). For a "
-            "lattice, give X.reshape(len(X), -1)."
+            f"Bits of shape {bits.shape} could be groups of shots, or shots of a {height} by {width} "
+            f"lattice. For groups of {height} shots, give X.reshape(-1, {width}) and np.repeat(y, {height}). "
+            "For a lattice, give X.reshape(len(X), -1)."
         )
+
+
+def _repeat_one_pattern(bits: np.ndarray, y: Any) -> bool:
+    """Whether each class's mean differs only along the last axis, as in groups of shots."""
+    labels = np.array(list(map(str, y)) if np.iterable(y) else [])
+    if len(labels) != len(bits) or len(set(labels)) > MOST_CLASSES:
+        return False
+    classes = [bits[labels == label].astype(float) for label in set(labels)]
+    return _chance_of_spread(classes, axis=2) < _UNLIKELY < _chance_of_spread(classes, axis=1)
+
+
+def _chance_of_spread(classes: list[np.ndarray], axis: int) -> float:
+    """The p-value of Cochran's Q test that the places along an axis are alike."""
+    statistic, degrees = 0.0, 0
+    for bits in classes:
+        deviations, size = bits - bits.mean(axis, keepdims=True), bits.shape[axis]
+        between, within = (deviations.sum(0) ** 2).sum(axis - 1), (deviations**2).sum((0, axis))
+        statistic += (size - 1) * (between[within > 0] / within[within > 0]).sum()
+        degrees += (size - 1) * np.count_nonzero(within)
+    return float(chdtrc(degrees, statistic)) if degrees else 1.0

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from qperceptron import engines
 from qperceptron.compiling import jit
 from qperceptron.data import Data, DataWarning, Layout
-from qperceptron.data.frames import from_frame, is_table
+from qperceptron.data.frames import from_frame, has_columns_of, is_table
 from qperceptron.learn import encodings, settings
 from qperceptron.learn.batches import distinct_rows
 from qperceptron.learn.observing import MEASURES, Model, Observer, core
@@ -121,8 +121,7 @@ class QPBase(BaseEstimator):
                 X.check_read_like(like)
             return X if y is None else replace(X, y=y)
         X = converted_states(X, self.encoder_.width if like else getattr(self.model, "n_inputs", None))
-        has_categories = like and like.categories and np.shape(X)[1:] == (len(like.categories),)
-        if not is_table(X) and not has_categories:
+        if not is_table(X) and not (like and has_columns_of(X, like)):
             return Data(X, y)
         roles = self.roles if is_new else None  # a fitted model's layout holds them
         data = from_frame(X, y, roles or {}, like, reads_bits=self.encoding not in encodings.OF_TABLES)

@@ -13,7 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from qperceptron.learn.estimator import SETTINGS, QPEstimator
 from qperceptron.learn.labels import as_labels, find_classes
 from qperceptron.learn.readouts import Readout, check_kind
-from qperceptron.learn.samples import Samples, as_weights
+from qperceptron.learn.samples import as_weights
 
 
 @dataclass(repr=False, eq=False)
@@ -60,7 +60,7 @@ class QPClassifier(ClassifierMixin, QPEstimator):
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
         classes, indices = self._known_classes(labels) if self._is_warm() else find_classes(labels)
-        samples = Samples.of(data, source, indices, sample_weight)
+        samples = self._samples(data, encoding, source, indices, sample_weight)
         totals = np.bincount(samples.targets, samples.weights, len(classes))
         weights = samples.weights * self._class_weights(classes, totals)[samples.targets]
         samples = self._tidied(encoding, replace(samples, weights=as_weights(weights, len(samples))))

@@ -25,6 +25,7 @@ ENCODINGS = ("bits", "states", *OF_TABLES)
 _TYPED_TOLERANCE = 1e-3  # on the norms of amplitudes that were rounded to four digits
 _NEARLY_NORMALISED = 0.05
 _OUTLIER = 6.0  # standard deviations. Further out, an angle would wrap around
+_RARE = 3.0  # standard deviations
 _INFERENCE_ROWS = 10_000
 
 
@@ -82,7 +83,7 @@ class Encoder:
     def remarks(self, rows: Any, margin: float | None = 0) -> list[str]:
         """How checked rows will be changed. Nothing is said of ranges unless one is passed by `margin`."""
         if self.ranges is None:
-            return []
+            return self._remarks_without_ranges(rows, margin or 0)
         parts, remarks = list(chunks(len(rows))), []
         if gaps := sum(np.count_nonzero(np.isnan(rows[part])) for part in parts):
             remarks.append(f"{gaps} empty cell(s) are filled with their column's mean in the training rows.")
@@ -93,6 +94,18 @@ class Encoder:
                 "lie outside the training range in some column, which then acts as at the edge of that range."
             )
         return remarks
+
+    def _remarks_without_ranges(self, rows: Any, margin: float) -> list[str]:
+        """Older files hold only each column's mean and standard deviation, which do not say where to clip."""
+        if self.encoding != "features" or self.for_native or self.scaling is None:
+            return []
+        limit = _RARE * (1 + 2 * margin)
+        if not (count := np.count_nonzero(abs(self.scaling.apply(rows)).max(1) > limit)):
+            return []
+        return [
+            f"{count} of {len(rows)} rows probably lie outside the training range, where this model's "
+            "predictions can be far off. It is from before ranges were kept: train it again."
+        ]
 
     def __call__(self, rows: Any) -> Any:
         """A model's inputs for some checked rows."""
@@ -116,6 +129,8 @@ def encode_new(
     data: Data, encoding: str, n_inputs: int | None = None, project: bool = False
 ) -> tuple[str, Any]:
     """The encoding of training rows, which may be "auto", and the rows as `encode` gives them."""
+    if encoding in ("auto", "bits") and getattr(data.X, "ndim", 2) == 3:
+        data = replace(data, X=as_rows(data.X, n_inputs, data.y))
     is_guess = encoding == "auto" and data.encoding is None and not project
     if encoding == "auto":
         encoding = data.encoding or ("states" if project else infer_encoding(data.X))
@@ -191,10 +206,11 @@ def _as_table(X: Any) -> np.ndarray:
     return rows
 
 
-def as_rows(X: Any, n_bits: int | None = None) -> States:
+def as_rows(X: Any, n_bits: int | None = None, y: Any = None) -> States:
     """An array with a row for each sample, or a batch of states. Bit strings become rows of bits.
 
-    A lattice of bits is flattened. It needs no second look if it has the `n_bits` that a model takes.
+    A lattice of bits is flattened. Labels `y` help to tell it from groups of shots. It needs no second look
+    if it has the `n_bits` that a model takes.
     """
     X = converted_states(X)
     if isinstance(X, SymmetricStates):
@@ -213,7 +229,7 @@ def as_rows(X: Any, n_bits: int | None = None) -> States:
     if rows.ndim == 2 or not _is_column_or_lattice(rows):
         return rows
     if rows[0].size != n_bits:
-        ambiguities.check_is_lattice(rows.shape)
+        ambiguities.check_is_lattice(rows, y)
     return rows.reshape(len(rows), -1)
 
 

@@ -224,6 +224,18 @@ class QPEstimator(QPBase):
         check_all_act(self.get_params(deep=False), self.encoding_)
         return data, self.encoding_, self._read_rows(data)
 
+    def _samples(self, data: Data, encoding: str, source: Any, targets: np.ndarray, weights: Any) -> Samples:
+        """Whole weights beside bits count shots. Where some are held out, they are so one by one."""
+        weights = as_weights(weights, len(source))
+        if encoding == "bits" and self._holds_rows_out and data.weights is None and not (weights % 1).any():
+            counts = Data(np.ones((len(source), 1)), weights=weights, encoding="bits")
+            return Samples.of(counts, source, targets, None)
+        return Samples.of(data, source, targets, weights)
+
+    @property
+    def _holds_rows_out(self) -> bool:
+        return bool(self.validation_fraction or self.reservoir)  # a reservoir's penalty is cross-validated
+
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, Any, Any]:
         """The predictions, the truth, and the weights, which count a histogram's shots."""
         data = self._as_data(X, y)
@@ -381,7 +393,7 @@ class QPEstimator(QPBase):
             # Weights far above 1 are shares of a population, and would drown every weight decay.
             excess = max(1, samples.weights.mean() / _MOST_REPEATS)
             return replace(samples, weights=samples.weights / excess).merged(source)
-        if encoding == "bits" and not self.validation_fraction:
+        if encoding == "bits" and not self._holds_rows_out:
             assert isinstance(source, ProductStates)
             merged = samples.merged(np.asarray(source.amplitudes)[..., 1])
             return merged if len(merged) <= (self.batch_size or 32) else samples

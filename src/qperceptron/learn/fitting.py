@@ -23,6 +23,7 @@ from qperceptron.model import Reuploading
 Network = tuple[Model, Readout]
 
 _FOLDS = 4
+_LEAST_RUNGS = 3  # the first weight decay, and one to either side or two to one side
 _VALIDATED_ROWS = 300  # enough to tell two weight decays apart; further folds are skipped
 
 
@@ -76,6 +77,7 @@ class Fitter:
     rng: np.random.Generator
     options: dict[str, Any] = field(default_factory=dict)  # of `train`
     shots_used: int = 0
+    _steps_ahead: int = 0  # that the search for a weight decay and the last run are still expected to take
 
     def fit(self, network: Network, samples: Samples, decay: float, **changes: Any) -> TrainResult[Network]:
         """One run, with `changes` to the plan."""
@@ -93,6 +95,7 @@ class Fitter:
             return plan.learning_rate * (1 + math.cos(math.pi * step / (epochs * n_batches))) / 2
 
         noise = getattr(core(network[0]), "noise", None)
+        self._steps_ahead = max(0, self._steps_ahead - epochs * n_batches)
         result = train(
             network,
             _Loss(self.observer),
@@ -115,6 +118,7 @@ class Fitter:
             gradient="spsa" if plan.gradient == "spsa" else "autodiff",
             coupling_rate=plan.coupling_rate,
             seed=self.rng,
+            later_steps=self._steps_ahead,
             **self.options,
         )
         stepped = result.steps * math.ceil(len(data[1]) / n_batches) * self._circuits(network[0])
@@ -126,10 +130,13 @@ class Fitter:
         ladder, best = self.plan.decays, self.plan.decays.index(self.plan.weight_decay)
         if len(ladder) == 1 or len(samples) < 2 * _FOLDS:
             return ladder[best]
+        last_steps = self._count_steps(len(samples), self.plan.steps)
         samples = samples[self.rng.permutation(len(samples))[: self.plan.search_rows]]
         folds = fold_numbers(samples.targets, _FOLDS, self.rng)
         used = range(min(_FOLDS, math.ceil(_FOLDS * _VALIDATED_ROWS / len(samples))))
         losses: dict[int, float] = {}
+        fold_steps = self._count_steps(len(samples) - len(samples) // _FOLDS, self.plan.search_steps)
+        self._steps_ahead = last_steps + _LEAST_RUNGS * len(used) * fold_steps
 
         def loss(rung: int) -> float:
             if rung not in losses:
@@ -143,7 +150,11 @@ class Fitter:
                 best += direction
             if ladder[best] != self.plan.weight_decay:
                 break
+        self._steps_ahead = 0
         return ladder[best]
+
+    def _count_steps(self, n_rows: int, without_epochs: int) -> int:
+        return (self.plan.epochs or 0) * math.ceil(n_rows / self.plan.batch_size) or without_epochs
 
     def _held_out_loss(self, network: Network, samples: Samples, is_held: np.ndarray, decay: float) -> float:
         trained = self.fit(

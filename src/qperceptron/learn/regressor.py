@@ -11,7 +11,6 @@ from qperceptron.learn.batches import Selection
 from qperceptron.learn.estimator import SETTINGS, QPEstimator
 from qperceptron.learn.labels import require_labels
 from qperceptron.learn.readouts import Readout
-from qperceptron.learn.samples import Samples
 from qperceptron.learn.scaling import Scaling
 
 
@@ -37,7 +36,8 @@ class QPRegressor(MultiOutputMixin, RegressorMixin, QPEstimator):
             raise ValueError(
                 f"`y` must hold targets for each of the {len(source)} rows, got shape {y.shape}."
             )
-        samples = self._tidied(encoding, Samples.of(data, source, y.reshape(len(y), -1), sample_weight))
+        samples = self._samples(data, encoding, source, y.reshape(len(y), -1), sample_weight)
+        samples = self._tidied(encoding, samples)
         if self._is_warm() and y[:1].size != self.readout_.n_classes:
             raise ValueError(
                 f"A warm start keeps the {self.readout_.n_classes} targets, but `y` has shape {y.shape}."

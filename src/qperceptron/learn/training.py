@@ -19,6 +19,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from qperceptron.io.files import PathLike
 from qperceptron.learn import batches, stepping
 from qperceptron.learn.checkpoints import Checkpoint
+from qperceptron.learn.forecast import Forecast
 from qperceptron.model.arrays import check_count, check_positive
 
 Model = TypeVar("Model")
@@ -92,6 +93,7 @@ def train(
     devices: Sequence[Any] | None = None,
     seed: int | np.random.Generator | None = None,
     progress: bool = False,
+    later_steps: int = 0,
 ) -> TrainResult[Model]:
     """Minimise `loss(model, *batch)`, a mean over the batch's rows. Frozen parameters do not move.
 
@@ -115,7 +117,8 @@ def train(
         devices: JAX devices that divide each batch's rows, such as `jax.devices()`. With several processes,
             each calls this with the same data and seed.
         seed: For the shuffling and the keys.
-        progress: Show a progress bar on standard error.
+        progress: Show a progress bar on standard error. A long run logs its estimated time in any case.
+        later_steps: The steps of any runs that follow this one, which that estimate includes.
 
     Examples:
         >>> from qperceptron import Perceptron
@@ -180,12 +183,15 @@ def train(
         pass
     whole = run.placed(batches.take(data, slice(None))) if n_batches == 1 and devices else None
     saved_step, saved_at = state.step if state.step else -1, time.monotonic()
+    forecast = Forecast(epochs * n_batches - state.step + later_steps, progress)
     with _progress_bar(progress) as bar:
         task = bar.add_task("", total=epochs)
         try:
             while not is_done(state):
                 batch = batches.take(data, next(rows)) if whole is None else whole
-                moving, value = run.step(state.moving, (state.step, rate(state.step), coupling_rate), batch)
+                clock = state.step, rate(state.step), coupling_rate
+                with forecast.step():
+                    moving, value = run.step(state.moving, clock, batch)
                 if whole is None and n_batches == 1:
                     with jax.default_device(moving[0].device):  # the first step has chosen the CPU or a card
                         whole = run.placed(batch)
