@@ -244,3 +244,12 @@ def test_files_may_come_from_a_glob_by_name_or_from_the_exports_own_folder(circu
 
 def test_counts_of_one_bit_need_no_tool():
     assert read_shots({"0": 1, "1": 2})[0].bits.tolist() == [[0], [1], [1]]
+
+
+def test_a_reservoir_refitted_on_other_rows_refuses_the_earlier_export():
+    X, reservoir = np.array([[0.1], [0.9], [0.4], [0.7]]), QPClassifier(reservoir=True, random_state=0)
+    export = reservoir.set_params(n_qubits=1, n_layers=1).fit(X, [0, 1, 0, 1]).export(X[:1], "qasm")
+    results = {name: {"0" * len(export.manifest[0].sites.split()): 5} for name in export.names}
+    assert reservoir.read_back(results, export, tool="qiskit").rows.tolist() == [0]
+    with pytest.raises(ValueError, match="Another model made"):
+        reservoir.fit(3 * X, [0, 1, 0, 1]).read_back(results, export, tool="qiskit")

@@ -31,7 +31,7 @@ from qperceptron.learn.settings import PATIENCE, check_all_act, check_training
 from qperceptron.learn.training import TrainResult
 from qperceptron.model import ProductStates, Reuploading
 from qperceptron.rydberg.exporting import CIRCUIT_TARGETS
-from qperceptron.rydberg.manifest import row_fingerprints
+from qperceptron.rydberg.manifest import model_fingerprint, row_fingerprints
 from qperceptron.rydberg.noise import QUIET, Noise
 
 _TUNING_SHARE = 0.4  # of the steps and of the learning rate, in the second run, which is on noisy atoms
@@ -128,7 +128,8 @@ class QPEstimator(QPBase):
         """
         check_is_fitted(self)
         rows = None if X is None else row_fingerprints(*self._exported_inputs(self._read_rows(X)))
-        return readback.read_back(self.model_, Observer(self.measure_), results, programs, rows, tool)
+        observer = Observer(self.measure_)
+        return readback.read_back(self.model_, observer, results, programs, rows, tool, self._fingerprint())
 
     def measured_values(
         self, results: Any, programs: rydberg.Export | PathLike | None = None, *, tool: str | None = None
@@ -143,6 +144,10 @@ class QPEstimator(QPBase):
         if measured.gaps:
             raise ValueError(" ".join([*measured.notes, *measured.gaps, "`read_back` gives the other rows."]))
         return measured.values
+
+    def _fingerprint(self) -> str:
+        """Of all that turns a row into a program. Reservoirs of one seed differ only in their scaling."""
+        return model_fingerprint((self.model_, self.encoder_.scaling))
 
     def _exported_inputs(self, source: Any) -> tuple[Any, Any]:
         """The inputs and the offsets that `rydberg.export` takes for checked rows."""
@@ -174,7 +179,12 @@ class QPEstimator(QPBase):
                     self.model_, self.encoder_, Observer(self.measure_), source[: len(values["ideal"])]
                 )
             }
-        return replace(result, predictions={name: self.predict_from(each) for name, each in values.items()})
+        fingerprint = self._fingerprint()
+        return replace(
+            result,
+            predictions={name: self.predict_from(each) for name, each in values.items()},
+            manifest=[replace(entry, model_fingerprint=fingerprint) for entry in result.manifest],
+        )
 
     def was_trained_on(self, X: Any) -> np.ndarray:
         """For each row, whether it equals a training row. A score on such rows flatters the model."""
