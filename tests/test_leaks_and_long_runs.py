@@ -127,6 +127,11 @@ def test_a_frames_array_stands_for_the_frame():
     assert bare.score(frame.to_numpy(), y) > 0.9
 
 
+def test_dates_that_are_made_features_count_days(tmp_path):
+    (tmp_path / "a").write_text("day,label\n1970-01-03,a\n1971-01-01 12:00,b\n,a\n")
+    assert_array_equal(read_data(tmp_path / "a", roles={"day": "feature"}).X[:, 0], [2, 365.5, np.nan])
+
+
 def test_durations_are_seconds():
     frame = pd.DataFrame({"wait": pd.to_timedelta(abs(NOISE), "s")})
     assert QPReservoir().fit(frame).encoder_.ranges.highest[0] == pytest.approx(abs(NOISE).max())

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
@@ -141,7 +140,8 @@ class Column:
         numbers = self.numbers
         if self.words and not len(self.values):
             with suppress(ValueError):
-                return np.array([np.nan if is_gap(cell) else _days(cell) for cell in self.text])
+                dates = np.array(["" if is_gap(cell) else cell for cell in self.text], "datetime64[ms]")
+                return (dates - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
         for cell in [*self.words, *(self.text[row] for row in np.flatnonzero(np.isinf(numbers)).tolist())]:
             self.refuse(cell, f"{cell!r} is not a finite number")
         return numbers
@@ -193,11 +193,6 @@ class Column:
         if self.words and len(self.values) > max(FEW, self.words.total()):
             self.refuse(word := next(iter(self.words)), f"{word!r} is not a number, as most others are")
         return np.array(self.text)
-
-
-def _days(date: str) -> float:
-    moment = datetime.fromisoformat(date)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
 
 
 def find_decimal_mark(columns: list[Column], separator: str, earlier: str | None) -> str | None:

@@ -71,8 +71,8 @@ def _find_separator(lines: list[str]) -> str:
 
 def as_table(rows: list[Row], separator: str, like: Layout, has_header: bool | None) -> Table:
     """Comments and empty columns go. So do titles and repeats of the header, with a note."""
-    comments = [(line, [row[0][1:].strip(), *row[1:]]) for line, row in rows if _is_comment(row)]
-    if not (rows := [(line, row) for line, row in rows if not _is_comment(row)]):
+    comments = {line: [row[0][1:].strip(), *row[1:]] for line, row in rows if _is_comment(row)}
+    if not (rows := [(line, row) for line, row in rows if line not in comments]):
         raise ValueError("the file is empty.")
     filled = Counter(_filled(row) for _, row in rows[-_SAMPLE_LINES:][::-1]).most_common(1)[0][0]
     first = next(k for k, (_, row) in enumerate(rows) if not _is_title(row, filled) or k == len(rows) - 1)
@@ -85,9 +85,8 @@ def as_table(rows: list[Row], separator: str, like: Layout, has_header: bool | N
         data = [row for row in rows[:first] if len(row[1]) >= len(header)] + rows[first:]
         kept = set(map(itemgetter(0), data))
         # NumPy writes its header as a comment.
-        names = [
-            row for at, row in comments if at < line and sum(map(is_word, row)) == len(row) == len(header)
-        ]
+        above = [row for at, row in comments.items() if at < line]
+        names = [row for row in above if sum(map(is_word, row)) == len(row) == len(header)]
         header = names[-1] if names and has_header is None else ()
     if not data:
         raise ValueError("there are no rows below the header.")

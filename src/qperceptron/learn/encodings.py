@@ -1,5 +1,6 @@
 """From rows of data to a model's inputs."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -184,7 +185,7 @@ def infer_encoding(X: Any) -> str:
                 f"Complex data not supported, except as states, which have 2**N columns; got {rows.shape[1]}."
             )
         return "states"
-    rows = rows[:: -(-len(rows) // _INFERENCE_ROWS)]
+    rows = rows[:: math.ceil(len(rows) / _INFERENCE_ROWS)]
     are_bits = ((rows == 0) | (rows == 1)).all(1)
     if are_bits.all() and could_be_states and (rows.sum(1) == 1).all():
         raise ValueError(
