@@ -45,14 +45,17 @@ class Comparison:
 
     def warn(self) -> None:
         """Warn of each model that was skipped."""
-        for sentence in self.notes()[: len(self.skipped)]:
+        for sentence in self._skip_notes():
             warnings.warn(sentence, stacklevel=3)
 
     def notes(self) -> list[str]:
         """A sentence for each model that was skipped, then for each that was trained on a sample."""
-        return [f"Skipped the {name}: {reason}" for name, reason in self.skipped.items()] + [
+        return self._skip_notes() + [
             f"The {name} was trained on a sample of {count:,} rows." for name, count in self.sampled.items()
         ]
+
+    def _skip_notes(self) -> list[str]:
+        return [f"Skipped the {name}: {reason}" for name, reason in self.skipped.items()]
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def read_back(
     its encoder, as an estimator's export holds it.
     """
     entries = programs.manifest if isinstance(programs, Export) else read_manifest(programs)
-    where = "this export" if isinstance(programs, Export) else f"the export in {programs}"
+    where = "this export" if isinstance(programs, Export) else f"the export {os.fspath(programs)!r}"
     if entries[0].model_fingerprint not in (fingerprint, model_fingerprint(core(model))):
         raise ValueError(f"Another model made {where}. Name the export that this model made (`--programs`).")
     n_times, n_bits = observer.shape(model)[0], observer.n_measured(model)
@@ -107,23 +107,19 @@ def _all_runs(results: Any, tool: str | None, programs: Collection[str]) -> Iter
     if isinstance(results, list | tuple | set | Iterator):
         for result in results:
             yield from _all_runs(result, tool, programs)
-    elif _is_path(results) and Path(results).is_dir():
+    elif isinstance(results, str | os.PathLike) and Path(results).is_dir():
         for path in sorted(Path(results).rglob("*.json")):
             is_hidden = any(part.startswith(".") for part in path.relative_to(results).parts)
             if not is_hidden and not (path.name in programs and is_program(read_json(path))):
                 yield from read_results(path, tool=tool)
-    elif isinstance(results, Mapping) and results and all(map(_is_file, results.values())):
+    elif isinstance(results, Mapping) and results and all(map(_is_json_path, results.values())):
         yield from read_results({name: read_json(path) for name, path in results.items()}, tool=tool)
     else:
         yield from read_results(results, tool=tool)
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-def _is_file(value: Any) -> bool:
-    return _is_path(value) and os.path.isfile(value)  # noqa: PTH113, since it takes any text without an error
+def _is_json_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) and Path(value).suffix == ".json"
 
 
 class _Finder:

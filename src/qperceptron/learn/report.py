@@ -63,25 +63,26 @@ def write_report(
         header = ["Model", "Held-out accuracy", "95% Wilson interval"]
         for row, value in zip(rows, scores.values(), strict=True):
             row.append("{:.4f} to {:.4f}".format(*wilson_interval(value, n_test)))
-    remarks = (
-        f"Trained on {n_train} rows and scored on {n_test} others: {estimator.describe()}.",
-        "The control is trained alike with all couplings at zero, and reads every qubit"
-        + (", as a plain perceptron without noise" if reads_only_outputs(estimator.model_) else "")
-        + ". If it scores as well, entanglement did not matter here. The classical baselines are not tuned.",
+    as_plain = ", as a plain perceptron without noise" if reads_only_outputs(estimator.model_) else ""
+    explanation = (
+        f"The control is trained alike with all couplings at zero, and reads every qubit{as_plain}. If it "
+        "scores as well, entanglement did not matter here. The classical baselines are not tuned."
     )
-    figures = [plots.learning_curves(estimator)] if len(estimator.loss_curve_) else []
-    figures += [plots.confusion_matrix(estimator, X_test, y_test, test_weight)] if is_classifier else []
+    figures = []
+    if len(estimator.loss_curve_):
+        figures.append(plots.learning_curves(estimator))
+    if is_classifier:
+        figures.append(plots.confusion_matrix(estimator, X_test, y_test, test_weight))
     figures += [plots.output_scatter(estimator, X_test, y_test), plots.couplings(estimator)]
     parts = [
-        pages.element("p", remarks[0]),
+        pages.element(
+            "p", f"Trained on {n_train} rows and scored on {n_test} others: {estimator.describe()}."
+        ),
         pages.table(header, map(pages.row, rows)),
-        *(pages.element("p", remark) for remark in (remarks[1], *notes)),
+        *(pages.element("p", remark) for remark in (explanation, *notes)),
+        f'<div class="grid">{"".join(map(pages.image, figures))}</div>',
     ]
-    pages.write_page(
-        path,
-        "A trained quantum perceptron",
-        [*parts, f'<div class="grid">{"".join(map(pages.image, figures))}</div>'],
-    )
+    pages.write_page(path, "A trained quantum perceptron", parts)
     return others
 
 

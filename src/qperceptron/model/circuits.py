@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from qperceptron.model.gate_lists import walsh_transform
 from qperceptron.model.perceptron import Perceptron
 from qperceptron.model.states import z_signs
 
@@ -91,9 +92,7 @@ def _multiplexed(name: str, angles: np.ndarray, controls: Sequence[int], target:
     if not np.ptp(angles):
         yield from _gate(name, angles[0], target)
         return
-    for bit in range(len(controls)):
-        low, high = angles.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
-        angles = np.stack([low + high, low - high], 1).ravel() / 2
+    angles = walsh_transform(angles)
     for string, bit in zip(*gray_code(len(angles)), strict=True):
         yield from _gate(name, angles[string], target)
         yield f"cx q[{controls[-1 - bit]}], q[{target}];"

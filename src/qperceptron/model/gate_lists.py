@@ -36,6 +36,14 @@ def inverse(gates: Sequence[Gate]) -> list[Gate]:
     return [gate._replace(matrix=gate.matrix.conj().T) for gate in reversed(gates)]
 
 
+def walsh_transform(values: np.ndarray) -> np.ndarray:
+    """From a diagonal along the last axis to its coefficients on products of Z, in the same bit order."""
+    for bit in range(values.shape[-1].bit_length() - 1):
+        low, high = values.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
+        values = np.stack([low + high, low - high], 1).reshape(values.shape) / 2
+    return values
+
+
 @dataclass(frozen=True)
 class Circuit:
     """Gates in time order. `is_sized` is false if the source names only the qubits that it touches."""

@@ -179,9 +179,8 @@ def optimise_sensors(
             if count % 2 and depth > 1:
                 point = np.insert(best[:, :-1], rng.integers(depth), point[:, 0] / 2, axis=1)
             points.append(point)
-        best = min((_descend(template, point, depth, turn) for point in points), key=lambda found: found[0])[
-            1
-        ]
+        searches = (_descend(template, point, depth, turn) for point in points)
+        _, best = min(searches, key=lambda found: found[0])
         sensors.append(_sensor(template, best, depth))
     return sensors
 
@@ -191,10 +190,8 @@ def sensor_from_random_start(
     n_inputs: int, n_layers: int, drive: float, seed: int | np.random.Generator | None = None
 ) -> Sensor:
     """One twist-and-turn search of `optimise_sensors`, with no choice among starts."""
-    template, start = (
-        _template(n_inputs, n_layers, drive),
-        _random_point(n_layers, np.random.default_rng(seed)),
-    )
+    template = _template(n_inputs, n_layers, drive)
+    start = _random_point(n_layers, np.random.default_rng(seed))
     return _sensor(template, _descend(template, start, n_layers, turn=True)[1], n_layers)
 
 

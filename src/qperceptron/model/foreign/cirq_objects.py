@@ -13,7 +13,6 @@ KNOWN = {
     "operator": "a `PauliString` or a `PauliSum`",
     "circuit": "a `Circuit`, or operations",
 }
-_MATRIX_QUBITS = 4  # larger gates are read through their decompositions
 
 
 def states(value: Any) -> Circuit | None:
@@ -54,7 +53,7 @@ def _gates(operations: Iterable[Any], measured: set[int]) -> Iterator[Gate]:
         if not cirq.has_unitary(gate):
             raise forms.not_a_gate(str(gate))
         forms.check_unmeasured(qubits, measured)
-        parts = cirq.decompose_once(gate, None) if len(qubits) > _MATRIX_QUBITS else None
+        parts = cirq.decompose_once(gate, None) if len(qubits) > forms.MATRIX_QUBITS else None
         if parts is None:
             yield Gate(cirq.unitary(gate), tuple(qubits))
         else:

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from qperceptron.limits import check_fits
-from qperceptron.model.gate_lists import Circuit, Gate
+from qperceptron.model.gate_lists import Circuit, Gate, walsh_transform
 
+MATRIX_QUBITS = 4  # larger gates are read through their decompositions
 _ROUNDING = 1e-14  # of the largest coefficient: smaller ones are left out
 _HERMITIAN = 1e-6  # the largest imaginary part, on that scale; single precision passes
 _UNITARY = 1e-6
@@ -73,9 +74,7 @@ def pauli_terms(matrix: Any, qubits: Sequence[int]) -> list[Term]:
     check_fits(64 * len(patterns) << n, f"Expanding an operator on {n} qubits", "Pass its Pauli strings.")
     table = np.zeros((len(patterns), 2**n), complex)
     np.add.at(table, (groups, entries.col), entries.data)
-    for bit in range(n):
-        low, high = table.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
-        table = np.stack([low + high, low - high], 1).reshape(table.shape) / 2
+    table = walsh_transform(table)
     terms: list[Term] = []
     for group, signs in np.argwhere(abs(table) > _ROUNDING * abs(table).max(initial=0)).tolist():
         flips = int(patterns[group])

@@ -15,7 +15,6 @@ KNOWN = {
     "operator": "a Hermitian operator, a `PauliWord` or a `PauliSentence`",
     "circuit": "a tape, a `QNode` without arguments, or operations",
 }
-_MATRIX_QUBITS = 4  # larger gates are read through their decompositions
 
 
 def states(value: Any) -> Circuit | None:
@@ -75,7 +74,7 @@ def _gates(operations: Iterable[Any]) -> Iterator[Gate]:
             yield global_phase(-float(gate.data[0]))
         elif isinstance(gate, qml.ops.Conditional):
             raise forms.not_a_gate(gate.name)
-        elif gate.has_matrix and (len(gate.wires) <= _MATRIX_QUBITS or not gate.has_decomposition):
+        elif gate.has_matrix and (len(gate.wires) <= forms.MATRIX_QUBITS or not gate.has_decomposition):
             yield forms.unitary_gate(gate.matrix(), _qubits(gate.wires))
         elif gate.has_decomposition:
             with qml.QueuingManager.stop_recording():

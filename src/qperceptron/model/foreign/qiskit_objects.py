@@ -18,7 +18,6 @@ KNOWN = {
     "circuit": "a `QuantumCircuit`, a gate, or an `Operator`, `Pauli` or `Clifford`",
 }
 _IDLE = ("barrier", "delay")
-_MATRIX_QUBITS = 4  # larger gates are read through their definitions
 
 
 def states(value: Any) -> np.ndarray | None:
@@ -85,7 +84,7 @@ def _gates(source: Any, qubits: Sequence[int], measured: set[int]) -> Iterator[G
         has_matrix = hasattr(gate, "__array__") or isinstance(
             gate, PauliEvolutionGate | AnnotatedOperation | quantum_info.Clifford
         )
-        if has_matrix and (len(targets) <= _MATRIX_QUBITS or not _has_exact_definition(gate)):
+        if has_matrix and (len(targets) <= forms.MATRIX_QUBITS or not _has_exact_definition(gate)):
             check_fits(64 << 2 * len(targets), f"A gate on {len(targets)} qubits", "Decompose it first.")
             yield Gate(quantum_info.Operator(gate).data, tuple(reversed(targets)))
         elif _has_exact_definition(gate):
