@@ -253,3 +253,12 @@ def test_a_reservoir_refitted_on_other_rows_refuses_the_earlier_export():
     assert reservoir.read_back(results, export, tool="qiskit").rows.tolist() == [0]
     with pytest.raises(ValueError, match="Another model made"):
         reservoir.fit(3 * X, [0, 1, 0, 1]).read_back(results, export, tool="qiskit")
+
+
+def test_results_that_only_their_rows_number_vouches_for_are_named(circuits):
+    _, classifier, export, results = circuits
+    counts = {name: dict(result.measurement_counts) for name, result in results.items()}
+    assert classifier.read_back(counts, export, tool="braket").notes == []
+    counts["row01-time1"] = counts.pop(export.names[0])
+    (note,) = classifier.read_back(counts, export, tool="braket").notes
+    assert note.endswith("could be another export's: row01-time1.")

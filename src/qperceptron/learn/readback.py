@@ -183,7 +183,7 @@ def _names_in(text: str) -> set[tuple[int, int, str]]:
 def _runs_by_program(runs: Iterable[Run], find: _Finder) -> tuple[dict[str, list[Run]], list[str]]:
     """The usable runs under each program's name, and notes on the others."""
     by_program: dict[str, list[Run]] = defaultdict(list)
-    failed, copies, seen, n_left_out = [], [], set(), 0
+    failed, copies, untagged, seen, n_left_out = [], [], [], set(), 0
     for run in runs:
         name = run.source or "one without a name"
         run = run.without_defects()
@@ -192,6 +192,8 @@ def _runs_by_program(runs: Iterable[Run], find: _Finder) -> tuple[dict[str, list
             failed.append(name)
             continue
         program = find(run).program
+        if not run.program and not any(tag for _, _, tag in _names_in(run.source)):
+            untagged.append(name)
         if (identity := (program, run.task, run.bits.tobytes())) in seen:
             copies.append(name)
         else:
@@ -201,6 +203,7 @@ def _runs_by_program(runs: Iterable[Run], find: _Finder) -> tuple[dict[str, list
     kinds = {
         "Results without a usable shot": failed,
         "Results that are copies of others, and count once": copies,
+        "Results named without their program's tag, which could be another export's": untagged,
         "Programs with several results, whose shots are pooled": pooled,
     }
     notes = [f"{kind}: {_listed(names)}." for kind, names in kinds.items() if names]
