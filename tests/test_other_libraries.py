@@ -31,6 +31,7 @@ from qperceptron import (
     analysis,
     protocols,
 )
+from qperceptron.learn import train
 from qperceptron.model.states import as_states
 from qperceptron.protocols.qasm import read_circuit
 from qperceptron.rydberg import Schedule
@@ -267,3 +268,19 @@ def test_a_dataframes_column_of_states_is_not_a_category():
     assert_allclose(classifier.expectations(frame), classifier.expectations(states))
     with pytest.raises(ValueError, match="only the states' column"):
         classifier.fit(frame.assign(time=[0.5, 0.1, 0.7, 0.2]), [0, 1, 0, 1])
+
+
+def test_train_takes_a_list_of_another_librarys_states():
+    def loss(model, states):
+        return model.expect(states, observables="Z0").mean()
+
+    model, flipped = Perceptron.random(2, seed=0), [qi.Statevector.from_label("01")]
+    result = train(model, loss, (flipped,), validation=(flipped,), epochs=1)
+    assert result.losses[0] == pytest.approx(float(loss(model, np.eye(4)[2:3])))
+
+
+def test_one_state_of_another_library_is_exported():
+    ket = qutip_objects()[0][0]
+    assert (
+        rydberg.export(MODEL, ket, "qasm").programs() == rydberg.export(MODEL, KET[None], "qasm").programs()
+    )

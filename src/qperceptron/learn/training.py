@@ -21,6 +21,7 @@ from qperceptron.learn import batches, stepping
 from qperceptron.learn.checkpoints import Checkpoint
 from qperceptron.learn.forecast import Forecast
 from qperceptron.model.arrays import check_count, check_positive
+from qperceptron.model.states import converted_states
 
 Model = TypeVar("Model")
 Loss = Callable[..., jax.Array]
@@ -144,6 +145,10 @@ def train(
     if seed is None and devices and jax.process_count() > 1:
         raise ValueError("Several processes need one `seed`, to shuffle alike.")
 
+    if isinstance(data, tuple | list):
+        data = tuple(map(converted_states, data))
+    if isinstance(validation, tuple | list):
+        validation = tuple(map(converted_states, validation))
     count = batches.count_rows(data)
     n_batches = -(-count // (batch_size or count))
     rng = np.random.default_rng(checkpoint.seed if seed is None and checkpoint else seed)

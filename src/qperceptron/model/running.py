@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qperceptron import devices, engines
-from qperceptron.engines import costs, expansion, matrix_product
+from qperceptron.engines import costs, drift, expansion, matrix_product
 from qperceptron.engines.derivatives import when_differentiated
 from qperceptron.engines.interface import Engine
 from qperceptron.engines.program import TIMES, ConditionalRotation, Program, Rotation, axis_length
@@ -140,7 +140,9 @@ def _same_precision(program: Program, states: Any) -> tuple[Program, Any]:
     return jax.tree.map(lambda array: array.astype(jnp.finfo(complex_type).dtype), program), states
 
 
-def _engine_that_fits(program: Program, n_states: int, name: str, outputs: int) -> tuple[Engine, Program]:
+def _engine_that_fits(
+    program: Program, n_states: int, name: str, outputs: int
+) -> tuple[Engine | drift.WithoutDrift, Program]:
     """The engine that `name` stands for, and a program that checks the memory again if it is differentiated.
 
     `outputs` counts the full state vectors that the caller keeps.
@@ -162,6 +164,8 @@ def _engine_that_fits(program: Program, n_states: int, name: str, outputs: int) 
     check("Evolving", forward)
     if more:
         program = when_differentiated(partial(check, "The gradient of evolving", forward + more), program)
+    if name != "symmetric" and drift.drifts(program):
+        return drift.WithoutDrift(engine), program
     return engine, program
 
 

@@ -15,7 +15,7 @@ from qperceptron.compiling import jit
 from qperceptron.limits import check_fits
 from qperceptron.model import Perceptron, ProductStates, circuits
 from qperceptron.model.arrays import as_numbers, check_positive, in_double
-from qperceptron.model.states import as_states, as_vectors
+from qperceptron.model.states import as_states, as_vectors, converted_states
 from qperceptron.rydberg import bit_route, manifest, pictures, shelving, three_levels
 from qperceptron.rydberg.braket_format import braket_json
 from qperceptron.rydberg.compliance import DeviceError, check
@@ -76,6 +76,7 @@ def export(
     if not isinstance(model, Model):
         raise DeviceError(f"No route runs a {type(model).__name__}. {_RETRAIN}")
     check_positive(tolerance, "tolerance")
+    inputs = converted_states(inputs, model.n_inputs)
     check_fits(_PROGRAM_BYTES * len(inputs), f"Programs for {len(inputs)} rows", "Export fewer at a time.")
     fingerprint = manifest.model_fingerprint(model)
     model = jax.tree.map(lambda array: jnp.asarray(array, float), model)
