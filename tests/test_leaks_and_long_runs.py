@@ -94,6 +94,17 @@ def test_bits_as_python_prints_them(read, write):
     assert read({"bits": [str(write(row)) for row in bits], "label": ROW[:30] % 2}).X.tolist() == bits
 
 
+def test_null_is_a_label_among_words(read):
+    assert read({"u": NOISE[:2], "label": ["null", "signal"]}).y.tolist() == ["null", "signal"]
+
+
+def test_categories_show_which_column_a_bare_row_lacks(read, tmp_path):
+    like = read({"id": ROW, "kind": RNG.choice(["p", "q"], 200), "u": NOISE, "label": SIDE}).layout
+    for text in "7,q,1.5\n", "q,1.5,0\n":
+        (tmp_path / "new").write_text(text)
+        assert read_data(tmp_path / "new", like=like, needs_labels=False).X.tolist() == [[0, 1, 1.5]]
+
+
 def test_the_only_array_beside_the_labels_holds_the_rows(tmp_path):
     np.savez(tmp_path / "a.npz", shots=[[0, 1], [1, 1]], labels=["a", "b"])
     assert read_data(tmp_path / "a.npz").X.tolist() == [[0, 1], [1, 1]]

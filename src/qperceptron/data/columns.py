@@ -21,7 +21,7 @@ _GAPS = {"", "?", ".", "nan", "na", "n/a", "#n/a", "<na>", "nat", "null", "none"
 _SAMPLE = 2000  # cells
 _DIGITS = 15  # that a number keeps
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[%s][0-9]{3}$"  # such as 1,234
-_LISTED_BITS = re.compile(r"[\[(][01]([, ]+[01])+[\])]")
+_LISTED_BITS = re.compile(r"[\[(][01]([,\s]+[01])+[\])]")
 
 
 class Role(NamedTuple):
@@ -32,7 +32,7 @@ class Role(NamedTuple):
 def _plain_bits(cell: str) -> str:
     """The bits alone, from |01>, [0, 1], 0b01, two registers "0 1", or '01, which makes Excel keep zeros."""
     if _LISTED_BITS.fullmatch(cell):
-        cell = cell[1:-1].replace(",", "")
+        return re.sub("[^01]", "", cell)
     return cell.strip("'|>⟩:").removeprefix("0b").replace(" ", "")
 
 
@@ -175,7 +175,7 @@ class Column:
 
     def lacks_label(self) -> np.ndarray:
         """For each row. Among labels that are words, NA and None are words too."""
-        names = ("NA", "None", "none", "?", ".") if not len(self.values) or self.words else ()
+        names = ("NA", "None", "none", "null", "Null", "?", ".") if not len(self.values) or self.words else ()
         missing = {cell for cell in set(self.text) if is_gap(cell) and cell not in names}
         return np.array([cell in missing for cell in self.text])
 

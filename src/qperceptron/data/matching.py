@@ -87,9 +87,10 @@ def _by_position(sheet: Sheet, like: Layout, is_labelled: bool, needs_labels: bo
             set_remaining_roles([sheet], like.bit_strings != [])
         return sheet.having(None, *USED)
     options = [[column for column in columns if column not in roles] for roles in readings]
-    numeric = [k for k, used in enumerate(options) if _n_worded(used) == min(map(_n_worded, options))]
-    roles, used = readings[numeric[0]], options[numeric[0]]
-    if any(options[k] != used for k in numeric):
+    misfits = [_count_misfits(used, like) for used in options]
+    best = [k for k, count in enumerate(misfits) if count == min(misfits)]
+    roles, used = readings[best[0]], options[best[0]]
+    if any(options[k] != used for k in best):
         raise ValueError("training left a column out, so these columns are ambiguous. Add a header.")
     is_spare = not needs_labels and list(roles) == columns[-1:] and not columns[-1].words
     if is_spare and len(columns[0].cells) > 2 and columns[0].counts_rows:
@@ -101,8 +102,13 @@ def _by_position(sheet: Sheet, like: Layout, is_labelled: bool, needs_labels: bo
     return used
 
 
-def _n_worded(columns: list[Column]) -> int:
-    return sum(bool(column.words) for column in columns)
+def _count_misfits(used: list[Column], like: Layout) -> int:
+    """The columns that hold words where the model takes numbers, or none of its categories."""
+    pairs = zip(used, like.categories or [None] * len(used), strict=True)
+    return sum(
+        set(names).isdisjoint(column.as_categories()) if names else bool(column.words)
+        for column, names in pairs
+    )
 
 
 def _reading(
