@@ -30,6 +30,7 @@ from qperceptron import (
     Stack,
     analysis,
     protocols,
+    rydberg,
 )
 from qperceptron.learn import train
 from qperceptron.model.states import as_states
