@@ -18,8 +18,8 @@ import workloads
 from harness import digits, header, in_new_process, row, time_calls
 
 SHAPES = {"entangle": (8, 2, 4, 10, 4096), "wide": (14, 1, 4, 1, 256), "large": (20, 1, 4, 1, 1)}
-# The baseline's best settings on an H100, as in `baseline.TUNING`.
-TUNING = {name: [(4, 0, False), (5, 0, False)] for name in SHAPES}
+# The baseline's settings to try, as in `baseline.TUNING`.
+TUNING = [(group, 0, scan) for group in (3, 4, 5, 7) for scan in (False, True)]
 RANDOM_PROGRAMS = [(2, 1, 3), (5, 2, 40), (8, 2, 5), (11, 1, 3), (13, 0, 2), (10, 5, 2), (19, 1, 1)]
 LADDER = [(3, 1, 16, 1, 1), (8, 1, 2, 10, 72), (8, 2, 4, 10, 128), (12, 2, 3, 2, 37), (17, 1, 8, 1, 3)]
 
@@ -50,7 +50,7 @@ def run_part(name, options):
 def gaps(seed):
     """The largest gaps from the CPU kernel's doubles, over values, amplitudes and gradients."""
     from programs import random_case, results_and_gradients
-    from qperceptron.engines import gpu, kernel
+    from qperceptron.engines import kernel, xla
 
     _, program, states, _, strings = random_case(seed, *RANDOM_PROGRAMS[seed])
     with jax.default_device(jax.devices("cpu")[0]):
@@ -58,7 +58,7 @@ def gaps(seed):
     single = jax.tree.map(lambda array: array.astype(np.float32), program), states.astype(np.complex64)
     found = []
     for job in (program, states), single:
-        pairs = zip(jax.tree.leaves(results_and_gradients(gpu, *job, strings)), expected, strict=True)
+        pairs = zip(jax.tree.leaves(results_and_gradients(xla, *job, strings)), expected, strict=True)
         found.append(np.max([abs(np.asarray(a) - np.asarray(b)).max(initial=0) for a, b in pairs]))
     return found
 
@@ -95,9 +95,8 @@ def step(options, card):
     header(f"A training step on {card}", "Workload", "N, M, L, T, B", *names)
     for name in options.shapes or SHAPES:
         shape = SHAPES.get(name) or tuple(map(int, name.split(",")))
-        settings = TUNING.get(name, [(group, 0, False) for group in (3, 4, 5)])
         mine, *others = race(
-            [(steps.ours, shape), *((steps.theirs, shape, *each) for each in settings)], options.rounds
+            [(steps.ours, shape), *((steps.theirs, shape, *each) for each in TUNING)], options.rounds
         )
         other = min(others, key=lambda timing: timing.later)
         steps.check_equal(name, mine, other)
@@ -116,9 +115,9 @@ def ours_on_cpu(shape):
 
 @on_a_card
 def costs(options, card):
-    names = "`kernel`", "`kernel`, called from the card", "`gpu`", "`xla`"
+    names = "`kernel`", "`kernel`, called from the card", "`xla`"
     header(f"A step on each engine, in ms, with {card}", "N, M, L, T, B", *names)
-    on_card = [(steps.ours, True, engine) for engine in ("kernel", "gpu", "xla")]
+    on_card = [(steps.ours, True, engine) for engine in ("kernel", "xla")]
     contenders = [
         [(ours_on_cpu, shape), *((build, shape, *more) for build, *more in on_card)] for shape in LADDER
     ]
@@ -131,7 +130,7 @@ def costs(options, card):
 def largest(options, card):
     header(f"Two steps of `learn.train` on {card}", "N, M, L, T, B", "Seconds a step", "Peak, GB", "Losses")
     available = jax.devices()[0].memory_stats()["bytes_limit"]
-    n_inputs = int(np.log2(available / (7 * 16)))  # the input state, and three of twice its size
+    n_inputs = int(np.log2(available / (27 * 16)))  # the input state, and 13 of twice its size
     seconds, _, losses = steps.training(n_inputs, 4, [1.0])
     peak = jax.devices()[0].memory_stats()["peak_bytes_in_use"] / 1e9
     row(f"{n_inputs}, 1, 4, 1, 1", f"{seconds:.1f}", f"{peak:.1f}", ", ".join(map(digits, losses)))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import dense
 from qperceptron import Perceptron, ProductStates, TooLargeError, devices, limits
-from qperceptron.engines import callbacks, costs, gpu, kernel, xla
+from qperceptron.engines import callbacks, costs, kernel, xla
 from qperceptron.learn import workers
 
 HAS_CARD = jax.default_backend() != "cpu"
@@ -21,10 +21,9 @@ def card(monkeypatch):
     """Pretend that there is a card, and list the engines that run with whether each is on it."""
     if not HAS_CARD:
         monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-        monkeypatch.setattr(gpu, "obstacles", lambda n_qubits: [])
     monkeypatch.setattr(costs, "n_threads", lambda: 2)
     runs = []
-    for name, engine in ("kernel", kernel), ("gpu", gpu), ("xla", xla):
+    for name, engine in ("kernel", kernel), ("xla", xla):
 
         def expect(*job, name=name, real=engine.expect):
             runs.append((name, devices.on_card()))
@@ -41,33 +40,27 @@ def bits(n_states, n_inputs):
 def test_small_jobs_keep_the_cpu_kernel_and_large_ones_claim_the_card(card):
     small, large = Perceptron.random(3, n_layers=7, seed=0), Perceptron.random(11, 1, 9, seed=0)
     assert small.explain(bits(5, 3)).startswith("The engine is kernel.")
-    assert large.explain(bits(67, 11)).startswith("The engine is gpu.")
+    assert large.explain(bits(97, 11)).startswith("The engine is xla.")
     small.expect(bits(5, 3))
-    values = [large.expect(bits(67, 11)) for _ in range(2)]
-    assert card == [("kernel", False), ("gpu", True)]  # the second call traces nothing
-    assert_allclose(values[1], large.expect(bits(67, 11), engine="kernel"), atol=1e-10)
+    values = [large.expect(bits(97, 11)) for _ in range(2)]
+    assert card == [("kernel", False), ("xla", True)]  # the second call traces nothing
+    assert_allclose(values[1], large.expect(bits(97, 11), engine="kernel"), atol=1e-10)
     assert card[-1] == ("kernel", False)
 
 
 def test_a_device_that_the_user_chose_holds(card):
     model, cpu = Perceptron.random(11, 1, 9, seed=0), jax.devices("cpu")[0]
     with jax.default_device(cpu):
-        model.expect(bits(68, 11))
-    jax.device_put(model, cpu).expect(bits(69, 11))
+        model.expect(bits(98, 11))
+    jax.device_put(model, cpu).expect(bits(99, 11))
     assert card == [("kernel", False)] * 2
 
 
-def test_a_job_that_the_card_cannot_hold_or_run_goes_elsewhere(card, monkeypatch):
-    model, states = Perceptron.random(11, 1, 9), bits(5000, 11)
-    monkeypatch.setattr(gpu, "obstacles", lambda n_qubits: ["the card is not one of NVIDIA's"])
+def test_a_job_that_the_card_cannot_hold_stays_on_the_cpu(card, monkeypatch):
+    model, states = Perceptron.random(11, 1, 9), bits(500, 11)
     assert model.explain(states).startswith("The engine is xla.")
     monkeypatch.setattr(devices, "card_memory", lambda: 1 << 28)
     assert model.explain(states).startswith("The engine is kernel.")
-
-
-def test_the_gpu_engine_is_refused_on_a_cpu():
-    with jax.default_device(jax.devices("cpu")[0]), pytest.raises(ValueError, match="running on a CPU"):
-        Perceptron.random(2).expect(np.eye(4), engine="gpu")
 
 
 @pytest.mark.parametrize("engine", ["kernel", "mps"])

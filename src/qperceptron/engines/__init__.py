@@ -3,11 +3,11 @@
 import jax
 
 from qperceptron import devices
-from qperceptron.engines import costs, gpu, kernel, symmetric, xla
+from qperceptron.engines import costs, kernel, symmetric, xla
 from qperceptron.engines.interface import Engine
 from qperceptron.engines.program import Program
 
-ENGINES: dict[str, Engine] = {"kernel": kernel, "gpu": gpu, "xla": xla, "symmetric": symmetric}
+ENGINES: dict[str, Engine] = {"kernel": kernel, "xla": xla, "symmetric": symmetric}
 SCALING = ("expansion", "mps")  # they hold no state vector, and so give only expectation values
 
 
@@ -32,13 +32,11 @@ def choose(name: str = "auto", symmetric_states: bool = False) -> str:
 
 def place(name: str, size: costs.Size) -> str:
     """The engine that `name` stands for, in a job that is being traced. It claims the card if that pays."""
-    if name == "gpu" and (obstacles := gpu.obstacles(size.n_inputs + size.n_outputs)):
-        raise ValueError(f'The engine {costs.Option(name, obstacles)}. Pass `engine="auto"`.')
     if name == "auto":
         best = costs.vector_options(size, is_on_card=devices.on_card())[0]
         name, wants_card = best.engine, best.on_card
     else:
-        wants_card = name == "gpu" or (name == "xla" and not costs.is_too_small_for_any_card(size))
+        wants_card = name == "xla" and not costs.is_too_small_for_any_card(size)
     if wants_card:
         devices.claim_card()
     return name

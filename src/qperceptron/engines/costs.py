@@ -4,15 +4,15 @@ import math
 from typing import NamedTuple
 
 from qperceptron import devices
-from qperceptron.engines import gpu, kernel, xla
+from qperceptron.engines import kernel, xla
 from qperceptron.engines.interface import Engine
 from qperceptron.engines.kernel.schedule import n_threads
 from qperceptron.engines.program import REPEATS, TIMES, Program, axis_length
 from qperceptron.limits import describe_size, fits
 
-# Seconds for a forward run, from `python benchmarks gpu.costs`.
-_PER_AMPLITUDE_AND_LAYER = {"kernel": 2e-9, "gpu": 5e-11, "xla": 2e-10}  # the kernel's is on two cores
-_PER_LAYER = {"kernel": 1e-6, "gpu": 1e-5, "xla": 1e-4}
+# Seconds for a forward run. Those on a card are estimates, which `python benchmarks gpu.costs` can check.
+_PER_AMPLITUDE_AND_LAYER = {"kernel": 2e-9, "xla": 2e-10}  # the kernel's is on two cores
+_PER_LAYER = {"kernel": 1e-6, "xla": 1e-4}
 _CORES_EXPONENT = 0.7  # the kernel's speed grows as this power of the cores
 _CLAIMING_THE_CARD = 3e-3  # some seconds of compiling, spread over the steps of a fit
 _ROUND_TRIP, _PER_BYTE_COPIED = 3e-4, 2e-10  # from a computation on the card to the kernel, and back
@@ -81,14 +81,9 @@ def vector_options(size: Size, *, is_on_card: bool) -> list[Option]:
     options = [Option("kernel", [], seconds, _memory(kernel, size))]
     if devices.on_card() or devices.card_on_offer():
         claim = 0 if is_on_card else _CLAIMING_THE_CARD
-        n_qubits = size.n_inputs + size.n_outputs
-        for name, engine, obstacles, padded in (
-            ("gpu", gpu, gpu.obstacles(n_qubits), max(n_qubits, gpu.MIN_BITS)),
-            ("xla", xla, [], n_qubits),
-        ):
-            work = _PER_AMPLITUDE_AND_LAYER[name] * size.n_runs * _amplitudes(padded)
-            seconds = claim + size.n_layers * (_PER_LAYER[name] + work)
-            options.append(Option(name, obstacles, seconds, _memory(engine, size), on_card=True))
+        work = _PER_AMPLITUDE_AND_LAYER["xla"] * size.n_runs * _amplitudes(size.n_inputs + size.n_outputs)
+        seconds = claim + size.n_layers * (_PER_LAYER["xla"] + work)
+        options.append(Option("xla", [], seconds, _memory(xla, size), on_card=True))
     return cheapest_first(options)
 
 

@@ -293,7 +293,7 @@ class QPEstimator(QPBase):
         if self.parallel and self.random_state is None and jax.process_count() > 1:
             raise ValueError("Several processes need one `random_state`.")
 
-        may_be_larger = self.model is not None or self._is_warm() or self.parallel or self.engine == "gpu"
+        may_be_larger = self.model is not None or self._is_warm() or self.parallel
         place = placement.for_training(plan, encoder.width, len(samples), may_be_larger=may_be_larger)
         with self._precision(), place:
             model = (
