@@ -1,6 +1,8 @@
 """What changes on a machine with a card. Without one, each branch is forced on the CPU."""
 
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import jax
@@ -46,6 +48,31 @@ def test_small_jobs_keep_the_cpu_kernel_and_large_ones_claim_the_card(card):
     assert card == [("kernel", False), ("xla", True)]  # the second call traces nothing
     assert_allclose(values[1], large.expect(bits(97, 11), engine="kernel"), atol=1e-10)
     assert card[-1] == ("kernel", False)
+
+
+def test_a_small_job_within_the_users_own_jit_calls_the_cpu_kernel(card):
+    model = Perceptron.random(3, n_layers=2, seed=0)
+    ours = jax.jit(jax.grad(lambda model: model.expect(bits(6, 3)).sum()))(model)
+    assert card == [("kernel", True)]
+    expected = jax.grad(lambda model: model.expect(bits(6, 3), engine="xla").sum())(model)
+    assert_allclose(ours.couplings, expected.couplings, atol=1e-12)
+
+
+def test_a_small_train_command_starts_no_card(tmp_path):
+    code = """
+import numpy as np
+from jax.extend.backend import register_backend_factory
+from qperceptron.cli import main
+
+register_backend_factory("card", lambda: print("The card started."), priority=500, fail_quietly=True)
+np.savez("shots.npz", X=np.eye(4, dtype=int).repeat(9, 0), y=np.arange(36) // 18)
+main()
+"""
+    words = sys.executable, "-c", code, "train", "shots.npz", "-o", "model", "--epochs", "1"
+    environment = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"}
+    printed = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    assert "accuracy" in printed.stdout
+    assert "The card started." not in printed.stdout
 
 
 def test_a_device_that_the_user_chose_holds(card):

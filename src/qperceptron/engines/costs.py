@@ -14,7 +14,7 @@ from qperceptron.limits import describe_size, fits
 _PER_AMPLITUDE_AND_LAYER = {"kernel": 2e-9, "xla": 2e-10}  # the kernel's is on two cores
 _PER_LAYER = {"kernel": 1e-6, "xla": 1e-4}
 _CORES_EXPONENT = 0.7  # the kernel's speed grows as this power of the cores
-_CLAIMING_THE_CARD = 3e-3  # some seconds of compiling, spread over the steps of a fit
+_COMPILING_FOR_CARD = 3e-3  # some seconds, spread over the steps of a fit
 _ROUND_TRIP, _PER_BYTE_COPIED = 3e-4, 2e-10  # from a computation on the card to the kernel, and back
 
 
@@ -80,9 +80,8 @@ def vector_options(size: Size, *, is_on_card: bool) -> list[Option]:
         )
     options = [Option("kernel", [], seconds, _memory(kernel, size))]
     if devices.on_card() or devices.card_on_offer():
-        claim = 0 if is_on_card else _CLAIMING_THE_CARD
         work = _PER_AMPLITUDE_AND_LAYER["xla"] * size.n_runs * _amplitudes(size.n_inputs + size.n_outputs)
-        seconds = claim + size.n_layers * (_PER_LAYER["xla"] + work)
+        seconds = _COMPILING_FOR_CARD + size.n_layers * (_PER_LAYER["xla"] + work)
         options.append(Option("xla", [], seconds, _memory(xla, size), on_card=True))
     return cheapest_first(options)
 
@@ -94,7 +93,7 @@ def seconds_on_cpu(size: Size) -> float:
 
 def is_too_small_for_any_card(size: Size) -> bool:
     """It asks JAX nothing, and so starts no card."""
-    return seconds_on_cpu(size) < _CLAIMING_THE_CARD
+    return seconds_on_cpu(size) < _COMPILING_FOR_CARD
 
 
 def _amplitudes(n_qubits: int) -> float:
