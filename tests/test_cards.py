@@ -65,7 +65,7 @@ from jax.extend.backend import register_backend_factory
 from qperceptron.cli import main
 
 register_backend_factory("card", lambda: print("The card started."), priority=500, fail_quietly=True)
-np.savez("shots.npz", X=np.eye(4, dtype=int).repeat(9, 0), y=np.arange(36) // 18)
+np.savez("shots.npz", X=np.tri(4, dtype=int).repeat(9, 0), y=np.arange(36) // 18)
 main()
 """
     words = sys.executable, "-c", code, "train", "shots.npz", "-o", "model", "--epochs", "1"
