@@ -106,6 +106,15 @@ def test_a_named_label_column_is_no_feature_beside_named_files(tmp_path):
     assert (data.layout.columns, data.y.tolist()) == (["u"], [*"aaaaabbbbb"])
 
 
+def test_a_last_column_of_remarks_is_not_the_label(tmp_path):
+    lines = "001,900,a", "010,60,a", "001,100,b", "100,890,b"
+    (tmp_path / "a.csv").write_text(
+        "bits,count,phase,Remarks\n" + "".join(f"{each},checked\n" for each in lines)
+    )
+    data = read_data(tmp_path / "a.csv")
+    assert (list(data.y), list(data.weights)) == (["a", "a", "b", "b"], [900, 60, 100, 890])
+
+
 def test_a_data_row_is_never_taken_for_the_models_header(run):
     rows = RNG.integers(6, size=(60, 3))
     pd.DataFrame(rows).assign(label=rows[:, 0] > 2).to_csv("a.csv", index=False)

@@ -17,6 +17,7 @@ SHOTS = re.compile(r"(n|num|number of|total|shot)? ?(counts?|shots|occurrences?|
 COUNT = re.compile(
     SHOTS.pattern + r"|n|p|probs?|freqs?|weights?|(probabilit|frequenc)(y|ies)|fraction|percent(age)?"
 )
+REMARKS = re.compile("remarks?|comments?|notes")
 SITE = re.compile(r".|.*\d")
 
 

@@ -33,7 +33,7 @@ def find_label(columns: list[Column], earlier_name: str | None = None) -> Column
     name = next((name for name in (*sure_names, *LABEL_NAMES) if name in by_name), "label")
     if name in sure_names and name in by_name:
         return by_name[name]
-    columns = [each for each in columns if not identifies(each) and not each.is_empty] or columns
+    columns = [each for each in columns if _could_be_label(each)] or columns
     last, uncounted = columns[-1], [each for each in columns if not is_called(each, names.COUNT)]
     if len(uncounted) < len(columns) and (last not in uncounted or last.holds_bit_strings):
         bits = [each for each in uncounted if each.holds_bit_strings] or [k for k in uncounted if k.is_binary]
@@ -54,6 +54,10 @@ def find_label(columns: list[Column], earlier_name: str | None = None) -> Column
         f"the labels could be in the column {named.title} or in the last, {last.title}. Say which, "
         "with --label."
     )
+
+
+def _could_be_label(column: Column) -> bool:
+    return not (identifies(column) or column.is_empty or is_called(column, names.REMARKS))
 
 
 def _is_discrete(column: Column) -> bool:
