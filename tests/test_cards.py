@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dense
-from qperceptron import Perceptron, ProductStates, TooLargeError, devices, limits
+from qperceptron import Perceptron, ProductStates, TooLargeError, devices, learn, limits
 from qperceptron.engines import callbacks, costs, kernel, xla
 from qperceptron.learn import workers
 
@@ -56,6 +56,17 @@ def test_a_small_job_within_the_users_own_jit_calls_the_cpu_kernel(card):
     assert card == [("kernel", True)]
     expected = jax.grad(lambda model: model.expect(bits(6, 3), engine="xla").sum())(model)
     assert_allclose(ours.couplings, expected.couplings, atol=1e-12)
+
+
+def test_training_goes_where_its_steps_are_cheapest(card):
+    def loss(model, states, key):
+        return model.expect(states).mean() + jax.random.normal(key)
+
+    small, large = (Perceptron.random(n_inputs, 1, 9, seed=0) for n_inputs in (2, 11))
+    for model in small, large:
+        result = learn.train(model, loss, [bits(96, model.n_inputs)], epochs=2, stochastic=True, seed=0)
+        assert result.steps == 2
+    assert card == [("kernel", False), ("xla", True)]
 
 
 def test_a_small_train_command_starts_no_card(tmp_path):
