@@ -8,8 +8,7 @@ import dense
 from qperceptron import Perceptron, Reuploading
 
 torch = pytest.importorskip("torch")
-from qperceptron.torch import PerceptronLayer  # noqa: E402
-from qperceptron.torch.autograd import to_jax  # noqa: E402
+from qperceptron.torch import PerceptronLayer, autograd  # noqa: E402
 
 MODEL = Perceptron.random(2, 2, 2, taus=[0.5, 1], angle_scale=1, seed=0)
 STATES = dense.random_states(np.random.default_rng(0), 3, 2)
@@ -100,9 +99,13 @@ def test_a_compiled_network_gives_the_same_gradient():
     assert_allclose(*gradients)
 
 
-def test_tensors_pass_by_dlpack(monkeypatch):
+@pytest.mark.parametrize("on_card", [False, True])
+def test_tensors_pass_by_dlpack(on_card, monkeypatch):
+    monkeypatch.setattr(autograd, "_is_on_jaxs_card", lambda tensor: on_card)
+    if on_card:
+        monkeypatch.setattr(torch.Tensor, "cpu", None)
     layer, states = PerceptronLayer(MODEL).double(), torch.tensor(STATES, requires_grad=True)
-    assert to_jax(states).unsafe_buffer_pointer() == states.data_ptr()
+    assert np.asarray(autograd.to_array(states)).ctypes.data == states.data_ptr()
     monkeypatch.setattr(torch.Tensor, "numpy", None)
     monkeypatch.setattr(torch, "from_numpy", None)
     layer(states).sum().backward()

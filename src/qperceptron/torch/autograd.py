@@ -1,11 +1,14 @@
 """Call a JAX `Function` on tensors, under any of PyTorch's transformations."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from qperceptron import devices
 from qperceptron.compiling import jit
 from qperceptron.extras import require
 from qperceptron.torch.functions import Function, Gradient, Mapped, Tangent, value_and_pull_back
@@ -26,12 +29,16 @@ def _call(function: Function, tensors: tuple[Any, ...]) -> list[Any]:
     return list(_Call.apply(function, tuple(saves and tensor.requires_grad for tensor in tensors), *tensors))
 
 
-def to_jax(tensor: Any) -> jax.Array:
+def to_array(tensor: Any) -> Any:
     """The tensor's own memory, by DLPack. It is copied to the host only from a device that JAX lacks."""
     tensor = tensor.detach().resolve_conj().resolve_neg().contiguous()
-    if not (tensor.is_cuda and jax.default_backend() == "gpu"):
-        tensor = tensor.cpu()
-    return jnp.from_dlpack(tensor)
+    if _is_on_jaxs_card(tensor):
+        return jnp.from_dlpack(tensor)
+    return np.from_dlpack(tensor.cpu())  # JAX takes these in a fraction of the time
+
+
+def _is_on_jaxs_card(tensor: Any) -> bool:
+    return tensor.is_cuda and jax.default_backend() == "gpu"
 
 
 @dataclass
@@ -45,8 +52,9 @@ class _Record:
 class _Call(torch.autograd.Function):
     @staticmethod
     def forward(function: Function, wanted: tuple[bool, ...], *tensors: Any) -> tuple[Any, ...]:
-        with jax.enable_x64(tensors[0].dtype.to_real() == torch.float64):
-            arrays = [to_jax(tensor) for tensor in tensors]
+        place = nullcontext() if _is_on_jaxs_card(tensors[0]) else devices.without_card()
+        with jax.enable_x64(tensors[0].dtype.to_real() == torch.float64), place:
+            arrays = [to_array(tensor) for tensor in tensors]
             record = _Record(function.prepared(arrays))
             if any(wanted):
                 results, record.saved_gradient = _value_and_pull_back(record.function, arrays, wanted)

@@ -118,12 +118,13 @@ class _Expect(Function):
     def prepared(self, arrays: Arrays) -> Self:
         model, inputs = self.model_structure.unflatten(arrays[:-1]), arrays[-1]
         # Checked here, bad input raises an error that names its row. On a card, `expect` checks it in place.
-        if all(device.platform == "cpu" for device in inputs.devices()):
+        if isinstance(inputs, np.ndarray):
             if self.form is None:
                 as_real(inputs, "inputs")
             else:
                 as_states(_FORMS[self.form](inputs), model.n_inputs)
-        return replace(self, model_structure=jax.tree.structure(planned_for_now(model)))
+        structure = jax.tree.structure(planned_for_now(model))
+        return self if structure == self.model_structure else replace(self, model_structure=structure)
 
     @property
     def is_derivative(self) -> bool:
